@@ -58,8 +58,9 @@ class Checker:
 
     def findings(self) -> list[Finding]:
         """The findings in the target files, sorted, and still without fingerprints."""
-        scope = Scope(self.project, self._targets)
-        self._survey.parse_only(self._targets.difference(scope.relevant))
+        python = self._targets.intersection(self.project.python_paths)
+        scope = Scope(self.project, python)
+        self._survey.parse_only(python.difference(scope.relevant))
         found = self._findings(scope.nearby())
         is_final = scope.is_whole_project or not found
         return found if is_final else self._findings(scope.complete(found))

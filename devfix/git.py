@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from codemods.source.project import is_code
+from codemods.source.languages import is_code
 from devfix.workspace import WorkspaceError
 
 __all__ = ["Entry", "Git", "GitError", "is_source", "open_repository"]

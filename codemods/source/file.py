@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from codemods.source import limits
 from codemods.source.decoding import decode, decode_python
-from codemods.source.notebook import Notebook, is_notebook
+from codemods.source.languages import is_notebook
+from codemods.source.notebook import Notebook
 from codemods.source.parsing import parse
 
 if TYPE_CHECKING:

@@ -18,10 +18,6 @@ _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _DECODER = json.JSONDecoder()
 
 
-def is_notebook(path: str) -> bool:
-    return path.lower().endswith(".ipynb")
-
-
 @dataclass(frozen=True)
 class Cell:
     number: int  # from 1, counting cells of every kind

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from codemods.source.errors import SourceError
 from codemods.source.file import Source
 from codemods.source.imports import ImportGraph
+from codemods.source.languages import holds_python, is_cpp, is_notebook
 from codemods.source.limits import MAX_CODE_BYTES
-from codemods.source.notebook import Notebook, is_notebook
+from codemods.source.notebook import Notebook
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
@@ -18,15 +19,17 @@ _TEST_FILE = re.compile(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)|_test\.py$")
 class Project:
     """Paths are relative to the project's root and use `/`.
 
-    Python files and notebooks are analysed. Any other file is only searched for names: a class
-    that a configuration file mentions may be built from it. `read` may raise `OSError` or
+    Python files, notebooks and C++ files are analysed. Any other file is only searched for names:
+    a class that a configuration file mentions may be built from it. `read` may raise `OSError` or
     `SourceError`.
     """
 
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
         self.paths = sorted(paths)
-        self.python_paths = [path for path in self.paths if is_code(path)]
+        self.python_paths = [path for path in self.paths if holds_python(path)]
+        self.cpp_paths = [path for path in self.paths if is_cpp(path)]
         self.imports = ImportGraph(self.python_paths, self.data)
+        self._searched = sorted(set(self.paths).difference(self.cpp_paths))
         self._read = read
         self._stored: dict[str, bytes] = {}
         self._data: dict[str, bytes] = {}
@@ -81,9 +84,9 @@ class Project:
         return source
 
     def mentioning(self, word: str) -> list[str]:
-        """The files in which `word` may occur as a whole word."""
+        """The files, other than C++, in which `word` may occur as a whole word."""
         if not word.isascii():
-            return self.paths  # its bytes depend on each file's encoding
+            return self._searched  # its bytes depend on each file's encoding
         if word not in self._mentions:
             self._mentions[word] = self._search(word.encode())
         return self._mentions[word]
@@ -92,7 +95,7 @@ class Project:
         # A pattern that starts with a literal is searched for much faster than one with `\b`.
         whole = re.compile(rb"%s\b(?<!\w%s)" % (re.escape(needle), re.escape(needle)))
         # A file that is too large to analyse may still use the word.
-        texts = ((path, self.data(path) or self.stored(path)) for path in self.paths)
+        texts = ((path, self.data(path) or self.stored(path)) for path in self._searched)
         return [path for path, text in texts if needle in text and whole.search(text)]
 
     def release_trees(self) -> None:
@@ -113,13 +116,3 @@ class Project:
 
 def is_test_file(path: str) -> bool:
     return _TEST_FILE.search(path) is not None
-
-
-def is_code(path: str) -> bool:
-    """Whether the file can be analysed."""
-    return is_python(path) or is_notebook(path)
-
-
-def is_python(path: str) -> bool:
-    """A script that the user names may have no suffix."""
-    return path.lower().endswith(".py") or "." not in path.rpartition("/")[2]

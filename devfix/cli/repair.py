@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from codemods.source.project import is_code
+from codemods.source.languages import is_code
 from devfix import job
 from devfix.cli import output
 from devfix.cli.options import (

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from codemods import Edit, Rewrite
 from codemods.source.decoding import decode_python
-from codemods.source.notebook import Notebook, is_notebook
+from codemods.source.languages import is_notebook
+from codemods.source.notebook import Notebook
 from devfix.report.patch import hunks
 from devfix.report.terminal import Terminal, plural, printable
 

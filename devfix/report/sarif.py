@@ -12,7 +12,7 @@ from urllib.parse import quote
 from codemods import Category, Finding, Project, Proposal, Result, Rewrite
 from codemods.rules import RULES, Rule
 from codemods.source.decoding import decode_python
-from codemods.source.notebook import is_notebook
+from codemods.source.languages import is_notebook
 from devfix import __version__
 from devfix.report.records import Location, record
 from devfix.report.rule_pages import rule_page

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codemods.source import Source, SourceError
-from codemods.source.project import is_python
+from codemods.source.languages import is_python
 
 
 class Line(NamedTuple):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from codemods import Project
 from codemods.source import limits
-from codemods.source.project import is_code
+from codemods.source.languages import CODE_SUFFIXES, is_code
 from devfix.workspace.config import DEFAULTS, Config, Configs
 from devfix.workspace.errors import WorkspaceError
 from devfix.workspace.patterns import Patterns, users_patterns
-from devfix.workspace.walking import CODE_SUFFIXES, SKIPPED_FOLDERS, walk
+from devfix.workspace.walking import SKIPPED_FOLDERS, walk
 
 _PROJECT_MARKERS = (".git", "pyproject.toml", "setup.py")
 
@@ -127,7 +127,7 @@ def _resolved(given: Path, unsaved: Mapping[str, bytes]) -> Path:
             raise WorkspaceError(f"{given}: {error.strerror}") from None
     is_file = os.path.isfile(path) or (str(path) in unsaved and not os.path.isdir(path))
     if not is_file or not is_code(path.name):
-        raise WorkspaceError(f"{given}: not a Python file or a notebook")
+        raise WorkspaceError(f"{given}: not a Python file, a notebook or a C++ file")
     return path
 
 

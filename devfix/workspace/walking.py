@@ -7,15 +7,18 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from codemods.source.languages import CODE_SUFFIXES
 from devfix.workspace.patterns import Patterns
 
 SKIPPED_FOLDERS = frozenset(
     {"__pycache__", "__pypackages__", "dist-packages", "node_modules", "site-packages"}
 )
-CODE_SUFFIXES = (".py", ".ipynb")
 # Configuration is only searched for the names of classes and attributes.
 _SUFFIXES = (*CODE_SUFFIXES, ".yaml", ".yml", ".gin")
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_LIBTORCH_HEADERS = frozenset(
+    {"ATen", "c10", "torch"}
+)  # projects often unpack it beside their code
 
 
 def repository_of(path: Path) -> Path | None:
@@ -32,7 +35,8 @@ def walk(top: Path, errors: dict[str, str], *, outer_ignores: bool = True) -> It
         except OSError as error:
             errors[folder] = f"cannot be listed: {error.strerror}"
             continue
-        if folder != str(top) and not _ENVIRONMENT_MARKERS.isdisjoint(entries):
+        is_installed = _ENVIRONMENT_MARKERS & entries.keys() or _LIBTORCH_HEADERS <= entries.keys()
+        if is_installed and folder != str(top):
             continue
         if ".gitignore" in entries:
             ignores = (*ignores, *_read_ignores(Path(folder), ".gitignore"))

@@ -8,7 +8,7 @@ from codemods.analysis import Facts
 from codemods.analysis.syntax import last_name
 from codemods.source import Project, Site, Source, SourceError
 from codemods.source.file import Definition
-from codemods.source.project import is_code
+from codemods.source.languages import is_code
 
 # With these, a class can be built without its name appearing anywhere.
 _REFLECTION = ("import_module", "__import__", "__subclasses__", "getmembers")
