@@ -4,7 +4,7 @@
   description: Report PyTorch device-placement bugs.
   entry: devfix check --output-format concise
   language: python
-  types_or: [python, jupyter]
+  types_or: [python, jupyter, c++, cuda]
   require_serial: true
   minimum_pre_commit_version: "3.2.0"
 
@@ -13,6 +13,6 @@
   description: Repair PyTorch device-placement bugs, and report the rest.
   entry: devfix apply --output-format concise
   language: python
-  types_or: [python, jupyter]
+  types_or: [python, jupyter, c++, cuda]
   require_serial: true
   minimum_pre_commit_version: "3.2.0"

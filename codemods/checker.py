@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from codemods.analysis import Survey
 from codemods.analysis.observed import Observed
+from codemods.analysis.waypoints import Note
 from codemods.findings import Finding
 from codemods.offers import Offers
 from codemods.rules import RULES, Context, Rule
@@ -44,6 +45,7 @@ class Checker:
         )
         self._survey = Survey(project, options.workers, options.progress, observed)
         self._errors: dict[str, str] = {}
+        self.skipped: list[Note] = []
         self._tripped: dict[str, set[str]] = {}  # by rule: the files that make it fail
 
     @property
@@ -62,8 +64,20 @@ class Checker:
         scope = Scope(self.project, python)
         self._survey.parse_only(python.difference(scope.relevant))
         found = self._findings(scope.nearby())
-        is_final = scope.is_whole_project or not found
-        return found if is_final else self._findings(scope.complete(found))
+        if found and not scope.is_whole_project:
+            found = self._findings(scope.complete(found))
+        found += self._cpp_findings()
+        return sorted(found, key=lambda each: (each.site, each.rule, each.subject))
+
+    def _cpp_findings(self) -> list[Finding]:
+        targets = self._targets.intersection(self.project.cpp_paths)
+        if not targets:
+            return []
+        from codemods.libtorch.checker import check_cpp  # most projects have no C++
+
+        found, errors, self.skipped = check_cpp(self.project, targets, self._selection)
+        self._errors.update(errors)
+        return found
 
     def guided_findings(self, observed: Observed) -> list[Finding]:
         """The same, with a run of this very text standing in for what cannot be read."""
@@ -78,12 +92,13 @@ class Checker:
         found = [
             replace(finding, rule=rule.name)
             for rule in RULES.values()
-            if any(self._selection.includes(rule.name, category) for category in rule.categories)
+            if self._selection.may_include(rule.name, rule.categories)
             for finding in self._run(rule, context, paths)
         ]
-        offers = Offers(self.project, self._targets.difference(self.errors), self._selection)
+        targets = self._targets.difference(self.errors, self.project.cpp_paths)
+        offers = Offers(self.project, targets, self._selection)
         self._errors.update(offers.errors)
-        return sorted(offers.of(found), key=lambda each: (each.site, each.rule, each.subject))
+        return offers.of(found)
 
     def _context(self, paths: list[str]) -> Context:
         return Context(self.project, self._survey.facts(paths), self._options.device_name)

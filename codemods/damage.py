@@ -7,31 +7,36 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from codemods.edits import Edit, Rewrite
-from codemods.edits.style import comments_by_line
-from codemods.source import Project, Source, SourceError
+from codemods.source import Project, Source, SourceError, Text
 
 
 def damage(project: Project, edited: Project, edits: Sequence[Edit]) -> str | None:
     """What is wrong with the file that these sorted edits change, if anything."""
     if any(first.end > second.start for first, second in pairwise(edits)):
         return "its edits overlap"
-    before = project.source(edits[0].path)
+    before = project.text(edits[0].path)
     try:
-        after = edited.source(before.path)
+        after = edited.text(before.path)
     except SourceError as error:
         return f"the result cannot be parsed: {error}"
     if after.data != Rewrite(before.path, before.data, tuple(edits)).after:
         return "the notebook's cells are not what was meant"
-    # Where the text is a notebook's, or newer than the interpreter, the tree has to tell.
-    if not _compiles(after.data) and (
-        _compiles(before.data) or (not _compiles(after.tree) and _compiles(before.tree))
-    ):
+    if _has_new_errors(before, after):
         return "the result does not compile"
     return "it loses a comment" if _comments(before) - _comments(after) else None
 
 
-def _comments(source: Source) -> Counter[str]:
-    return Counter(text for _, text in comments_by_line(source))
+def _comments(source: Text) -> Counter[str]:
+    return Counter(text for _, text in source.comments())
+
+
+def _has_new_errors(before: Text, after: Text) -> bool:
+    if isinstance(before, Source) and isinstance(after, Source):
+        # Where the text is a notebook's, or newer than the interpreter, the tree has to tell.
+        return not _compiles(after.data) and (
+            _compiles(before.data) or (not _compiles(after.tree) and _compiles(before.tree))
+        )
+    return after.syntax_errors > before.syntax_errors
 
 
 def _compiles(code: bytes | ast.Module) -> bool:

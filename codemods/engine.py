@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from codemods.analysis.waypoints import Note
+from codemods.catalogue import RULES
 from codemods.checker import Checker, Options
 from codemods.damage import damage
 from codemods.edits import Edit, Rewrite
@@ -13,7 +15,6 @@ from codemods.edits.notebook import stored_edits
 from codemods.findings import Finding, Fix
 from codemods.fingerprints import Fingerprints
 from codemods.guidance import Observe, combined
-from codemods.rules import RULES
 from codemods.selection import Selection
 from codemods.source import Project
 from codemods.source.limits import room_to_recurse
@@ -39,7 +40,7 @@ class Proposal:
         """What this fix alone does to the stored files."""
         project = self.project
         return [
-            Rewrite(path, project.stored(path)).then(stored_edits(project.source(path), edits))
+            Rewrite(path, project.stored(path)).then(stored_edits(project.text(path), edits))
             for path, edits in sorted(_edits_by_path([self]).items())
         ]
 
@@ -53,6 +54,7 @@ class Result:
     rewrites: list[Rewrite] = field(default_factory=list)  # of the stored files
     found_by_running: frozenset[str] = frozenset()  # fingerprints, of fixed findings too
     ran_out_of_rounds: bool = False  # more runs might have led to more fixes
+    skipped: list[Note] = field(default_factory=list)  # C++ code that did not parse cleanly
 
 
 def check(
@@ -83,7 +85,7 @@ def repair(
 
     Whenever reading has no more fixes, `observe` is asked for a run of the text as it then is.
     """
-    paths = project.python_paths if targets is None else targets
+    paths = [*project.python_paths, *project.cpp_paths] if targets is None else targets
     with room_to_recurse(), _rare_collections():
         checker = Checker(project, paths, selection or Selection(), options or Options())
         return _Repair(checker, unsafe, accept, observe).run()
@@ -143,7 +145,8 @@ class _Repair:
             return self._without(endless)
         errors = {**self.checker.errors, **self.errors}
         guided, gave_up = frozenset(self.found_by_running), guided_rounds > _MAX_GUIDED_ROUNDS
-        return Result(project, findings, errors, self.applied, self._changed(), guided, gave_up)
+        changed, skipped = self._changed(), self.checker.skipped
+        return Result(project, findings, errors, self.applied, changed, guided, gave_up, skipped)
 
     def _changed(self) -> list[Rewrite]:
         return [each for _, each in sorted(self.rewrites.items()) if each.after != each.before]
@@ -229,7 +232,7 @@ class _Repair:
     def _rewritten(self, path: str, edits: list[Edit]) -> Rewrite:
         project = self.checker.project
         earlier = self.rewrites.get(path, Rewrite(path, project.stored(path)))
-        return earlier.then(stored_edits(project.source(path), edits))
+        return earlier.then(stored_edits(project.text(path), edits))
 
 
 def _edits_by_path(proposals: Iterable[Proposal]) -> dict[str, list[Edit]]:

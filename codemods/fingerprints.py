@@ -1,6 +1,5 @@
 """Names for findings that outlast shifted lines, and other fixes."""
 
-import ast
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -29,12 +28,11 @@ class Fingerprints:
         stamped = []
         for finding in findings:
             site = finding.site
-            source = project.source(site.path)
+            source = project.text(site.path)
             offset = source.byte_offset(source.offset(site.line, site.column))
             if site.path in rewrites:
                 offset = rewrites[site.path].original_offset(offset)
-            node = source.find(site, ast.AST)
-            scope = [each.name for each in source.definitions_around(node)] if node else []
+            scope = source.scope_names(site)
             description = "\0".join([finding.rule, site.path, *scope, finding.subject])
             key = (description, site.path, offset)
             if key not in self._known:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from codemods.edits import Edit
-from codemods.edits.style import comments_by_line
 from codemods.findings import Finding, Fix
 from codemods.selection import Selection
-from codemods.source import Project, Source, SourceError
+from codemods.source import Project, SourceError, Text
 from codemods.suppressions import MARKER, Suppressions, governing_lines
 
 
@@ -51,7 +50,7 @@ class Offers:
         suppressions = self._suppressions.get(path)
         if suppressions is None or not self._is_selected(finding, path):
             return False
-        lines = governing_lines(self._project.source(path), finding.site) if suppressions else ()
+        lines = governing_lines(self._project.text(path), finding.site) if suppressions else ()
         return not suppressions.covers(finding, lines)
 
     def _is_selected(self, finding: Finding, path: str) -> bool:
@@ -62,7 +61,7 @@ class Offers:
             return f"also edits {min(outside)}, which is left out"
         for edit in fix.edits:
             suppressions = self._suppressions[edit.path]
-            lines = _lines_changed(self._project.source(edit.path), edit) if suppressions else ()
+            lines = _lines_changed(self._project.text(edit.path), edit) if suppressions else ()
             if suppressions.covers(finding, lines) or not self._is_selected(finding, edit.path):
                 return f"also edits code in {edit.path} for which this rule is ignored"
         return None
@@ -71,15 +70,15 @@ class Offers:
 def _suppressions(project: Project, path: str) -> Suppressions:
     if MARKER not in project.data(path):
         return Suppressions()
-    source = project.source(path)
+    source = project.text(path)
     try:
-        return Suppressions(comments_by_line(source))
+        return Suppressions(source.comments())
     except SourceError as error:
         place = source.describe_line(error.line or 1)
         raise SourceError(f"{error.cause} at {place}", None, error.detail) from None
 
 
-def _lines_changed(source: Source, edit: Edit) -> range:
+def _lines_changed(source: Text, edit: Edit) -> range:
     first = source.line_of_byte(edit.start)
     if edit.start == edit.end and edit.replacement.endswith((b"\n", b"\r")):
         return range(0)  # whole lines go in between the others

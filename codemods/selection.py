@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from codemods.catalogue import RULES
 from codemods.findings import Category
-from codemods.rules import RULES
 
 
 def did_you_mean(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
@@ -42,3 +42,6 @@ class Selection:
         names = {rule, category}
         is_ignored = names & self.ignore or names.intersection(self.ignore_in.get(path, ()))
         return (not self.select or bool(names & self.select)) and not is_ignored
+
+    def may_include(self, rule: str, categories: Iterable[Category]) -> bool:
+        return any(self.includes(rule, category) for category in categories)

@@ -1,12 +1,11 @@
 """`# devfix: ignore[rule]` and `# devfix: ignore-file[rule]`, in comments of any language."""
 
-import ast
 import re
 from collections.abc import Iterable
 
 from codemods.findings import Finding
 from codemods.selection import did_you_mean, validate_names
-from codemods.source import Site, Source, SourceError
+from codemods.source import Site, SourceError, Text
 
 MARKER = b"devfix"
 _DIRECTIVE = re.compile(r"(?:#|//|/\*)\s*devfix\s*:\s*([\w-]+)")
@@ -58,29 +57,10 @@ def _names(directive: re.Match[str]) -> list[str]:
     return names
 
 
-def governing_lines(source: Source, site: Site) -> range:
+def governing_lines(source: Text, site: Site) -> range:
     """Where a comment speaks of a site: in its statement, or in the comment lines just above."""
-    lines = _statement_lines(source, site)
+    lines = source.statement_lines(site)
     first = lines.start
-    while first > 1 and source.lines[first - 2].lstrip().startswith("#"):
+    while first > 1 and source.lines[first - 2].lstrip().startswith(source.COMMENT_OPENERS):
         first -= 1
     return range(first, lines.stop)
-
-
-def _statement_lines(source: Source, site: Site) -> range:
-    """Of a compound statement, only the header."""
-    node = source.find(site, ast.AST)
-    if node is None:
-        return range(site.line, site.line + 1)
-    statement = source.statement(node)
-    last = statement.end_lineno or site.line
-    if body := getattr(statement, "body", None):
-        first = min(each.lineno for each in (body[0], *getattr(body[0], "decorator_list", ())))
-        last = max(first - 1, statement.lineno)
-        while last > statement.lineno and source.lines[last - 1].strip()[:1] in ("", "#"):
-            last -= 1
-    elif isinstance(statement, ast.Match):
-        last = statement.subject.end_lineno or last
-    if not statement.lineno <= site.line <= last:  # in a decorator, or the head of a later clause
-        return range(site.line, site.end_line + 1)
-    return range(statement.lineno, last + 1)

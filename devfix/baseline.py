@@ -1,6 +1,5 @@
 """`check --changed-since`: the findings that an earlier commit did not have."""
 
-import ast
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -85,9 +84,8 @@ def _sightings(outcome: job.Outcome) -> list[_Sighting]:
 def _sighting(workspace: Workspace, result: Result, finding: Finding) -> _Sighting:
     """Fingerprints number like findings from the top, so they cannot say which one is new."""
     site = finding.site
-    source = result.project.source(site.path)
-    node = source.find(site, ast.AST)
-    scope = tuple(each.name for each in source.definitions_around(node)) if node else ()
+    source = result.project.text(site.path)
+    scope = tuple(source.scope_names(site))
 
     def lines(reach: int) -> tuple[str, ...]:
         around = source.lines[max(site.line - 1 - reach, 0) : site.line + reach]

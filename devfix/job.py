@@ -11,7 +11,7 @@ import codemods
 from codemods import Finding, Options, Project, Proposal, Result, Rewrite, Selection
 from codemods.analysis.observed import Observed
 from devfix.report.progress import ProgressBar
-from devfix.report.records import Record, record
+from devfix.report.records import Record, Skipped, record
 from devfix.workspace import Config, Workspace, WorkspaceError, discover, write_files
 
 if TYPE_CHECKING:  # the static commands need not load verification
@@ -84,6 +84,15 @@ class Outcome:
             for path, message in {**result.errors, **workspace.errors}.items()
         )
         return dict(sorted(found))
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        found = (
+            Skipped(workspace.display(site.path), site.line, message)
+            for workspace, result in self.results
+            for site, message in result.skipped
+        )
+        return sorted(found)
 
     @property
     def patch_base(self) -> Path:

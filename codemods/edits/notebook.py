@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from codemods.edits.splice import Edit
-from codemods.source import Source
+from codemods.source import Text
 from codemods.source.notebook import Cell
 
 _STRING = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"')
@@ -20,7 +20,7 @@ class _Character:
     gap: str = ""  # the JSON between it and the next, where one string ends and another starts
 
 
-def stored_edits(source: Source, edits: Iterable[Edit]) -> list[Edit]:
+def stored_edits(source: Text, edits: Iterable[Edit]) -> list[Edit]:
     """The same change, as edits of the file that holds the source."""
     notebook, ordered = source.notebook, sorted(set(edits))
     if notebook is None:

@@ -1,12 +1,11 @@
 """How a file is written, so that new code looks like the old."""
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
-from codemods.source import Source
+from codemods.source import Source, Text
 from codemods.source.scanning import literals
 
 # A file with many faults asks the same question for each of them.
@@ -15,7 +14,7 @@ _names: WeakKeyDictionary[ast.AST, set[str | None]] = WeakKeyDictionary()
 _torch_imports: WeakKeyDictionary[Source, list[tuple[int, str]]] = WeakKeyDictionary()
 
 
-def newline(source: Source, line: int) -> str:
+def newline(source: Text, line: int) -> str:
     """The line end in use at this line; a file may mix them."""
     for text in (source.lines[line - 1], source.lines[max(line - 2, 0)]):
         if ending := text[len(text.rstrip("\r\n")) :]:
@@ -23,7 +22,7 @@ def newline(source: Source, line: int) -> str:
     return "\n"
 
 
-def indentation(source: Source, line: int) -> str:
+def indentation(source: Text, line: int) -> str:
     text = source.lines[line - 1]
     return text[: len(text) - len(text.lstrip(" \t\f"))].rpartition("\f")[2]
 
@@ -41,19 +40,9 @@ def indent_step(source: Source) -> str:
 def quoted(source: Source, text: str) -> str:
     """A string literal in the quotes that most of the file's strings have; docstrings aside."""
     if source not in _quotes:
-        counts = Counter(token.mark for token in literals(_scannable(source)))
+        counts = Counter(token.mark for token in literals(source.scannable_text()))
         _quotes[source] = "'" if counts["'"] > counts['"'] else '"'
     return f"{_quotes[source]}{text}{_quotes[source]}"
-
-
-def _scannable(source: Source) -> str:
-    """The text, without the stray quotes that a notebook's shell commands may have."""
-    lines = list(source.lines)
-    for magic in source.magics:
-        for index in range(magic.line - 1, magic.end_line):
-            end = magic.end_column if index == magic.end_line - 1 else len(lines[index])
-            lines[index] = re.sub("['\"]", " ", lines[index][:end]) + lines[index][end:]
-    return "".join(lines)
 
 
 def torch_alias(source: Source, before_line: int) -> str | None:
@@ -91,8 +80,3 @@ def comments(code: str) -> list[str]:
     """The comments in a file, or in a piece of one that starts outside any string."""
     found = literals(code) if "#" in code else ()
     return [code[token.start : token.end] for token in found if token.mark == "#"]
-
-
-def comments_by_line(source: Source) -> list[tuple[int, str]]:
-    found = (token for token in literals(_scannable(source)) if token.mark == "#")
-    return [(source.line_of(token.start), source.text[token.start : token.end]) for token in found]

@@ -1,4 +1,4 @@
-"""The rules, in the order in which their fixes are applied to a file."""
+"""The Python rules, in the order in which their fixes are applied to a file."""
 
 from codemods.rules import (
     batch_not_moved,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from codemods.analysis import Facts
 from codemods.analysis.syntax import last_name
@@ -86,8 +86,10 @@ def _runs_at_definition(source: Source, node: ast.AST) -> bool:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """A rule with its manual. The tests run `before` through the rule and expect `after`."""
+class Manual:
+    """What users read of a rule. The tests run `before` through the rule and expect `after`."""
+
+    LANGUAGE: ClassVar[str] = "python"
 
     name: str
     categories: tuple[Category, ...]
@@ -96,6 +98,10 @@ class Rule:
     limits: str  # when the code is left alone, and when the fix is unsafe
     before: str
     after: str | None  # None for a rule that never has a fix
+
+
+@dataclass(frozen=True)
+class Rule(Manual):
     check: Callable[[Context], Iterable[Finding]]
 
 

@@ -1,13 +1,28 @@
-"""From bytes to text, as Python itself does it."""
+"""From bytes to text."""
 
 import codecs
 import tokenize
 
 from codemods.source.errors import SourceError
+from codemods.source.languages import is_cpp, is_notebook
+
+
+def encoding_of(path: str, stored: bytes) -> str:
+    if is_notebook(path):
+        return "utf-8"
+    return (decode_cpp if is_cpp(path) else decode_python)(stored)[0]
+
+
+def decode_cpp(data: bytes) -> tuple[str, str]:
+    """C++ declares no encoding. Latin-1 reads any bytes, and only comments and strings suffer."""
+    try:
+        return "utf-8", decode(data, "utf-8")
+    except SourceError:
+        return "latin-1", decode(data, "latin-1")
 
 
 def decode_python(data: bytes) -> tuple[str, str]:
-    """The file's encoding, and its text without a byte-order mark."""
+    """The file's encoding as Python takes it, and its text without a byte-order mark."""
     # Python reads the declaration from raw bytes; `tokenize` wants its line to be UTF-8.
     head = data[:4096].decode(errors="replace").encode()
     first_lines = iter(head.splitlines(True))

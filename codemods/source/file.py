@@ -1,20 +1,18 @@
 """One Python file or notebook: its tree, and the map from tree positions to its bytes."""
 
 import ast
-import bisect
-import codecs
 import re
-import sys
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from codemods.source import limits
 from codemods.source.decoding import decode, decode_python
 from codemods.source.languages import is_notebook
 from codemods.source.notebook import Notebook
 from codemods.source.parsing import parse
+from codemods.source.scanning import literals
+from codemods.source.text import Site, Text
 
 if TYPE_CHECKING:
     from codemods.source.magics import Magic
@@ -23,37 +21,11 @@ Located = ast.expr | ast.stmt
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 N = TypeVar("N", bound=ast.AST)
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
+class Source(Text):
+    """For a notebook, `data`, `text` and all positions are those of its code, not of its JSON."""
 
-class Site(NamedTuple):
-    """A span of a file in `ast` coordinates: lines from 1, columns in UTF-8 bytes from 0."""
-
-    path: str
-    line: int
-    column: int
-    end_line: int
-    end_column: int
-
-    @classmethod
-    def of(cls, path: str, node: Located) -> "Site":
-        return cls(
-            path, node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
-        )
-
-    @classmethod
-    def whole_file(cls, path: str) -> "Site":
-        return cls(path, 1, 0, sys.maxsize, 0)
-
-    def contains(self, other: "Site") -> bool:
-        return self.path == other.path and self[1:3] <= other[1:3] and other[3:] <= self[3:]
-
-
-class Source:
-    """A parsed file. An offset counts characters of `text`, which keeps the file's line ends.
-
-    For a notebook, `data`, `text` and all positions are those of its code, not of its JSON.
-    """
+    COMMENT_OPENERS = ("#",)
 
     def __init__(self, path: str, stored: bytes) -> None:
         self.path = path
@@ -73,52 +45,14 @@ class Source:
         else:
             self.tree = parse(self.text)
 
-    def describe_line(self, line: int) -> str:
-        """A line as a message should name it."""
-        if self.notebook is None:
-            return f"line {line}"
-        cell = self.notebook.cell_at_line(line)
-        return f"line {line - cell.line + 1} of cell {cell.number}"
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return [*_LINE.findall(self.text), ""]
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(map(len, self.lines))][:-1]
-
-    @cached_property
-    def _line_start_bytes(self) -> list[int]:
-        mark = len(codecs.BOM_UTF8) if self.data.startswith(codecs.BOM_UTF8) else 0
-        return list(accumulate(map(len, self.data[mark:].splitlines(True)), initial=mark))
-
     def site(self, node: Located) -> Site:
         return Site.of(self.path, node)
-
-    def character_column(self, line: int, column: int) -> int:
-        text = self.lines[line - 1]
-        return column if text.isascii() else len(text.encode()[:column].decode(errors="ignore"))
-
-    def offset(self, line: int, column: int = 0) -> int:
-        return self._line_starts[line - 1] + self.character_column(line, column)
 
     def start(self, node: Located) -> int:
         return self.offset(node.lineno, node.col_offset)
 
     def end(self, node: Located) -> int:
         return self.offset(node.end_lineno or 0, node.end_col_offset or 0)
-
-    def line_of(self, offset: int) -> int:
-        return bisect.bisect_right(self._line_starts, offset)
-
-    def line_of_byte(self, offset: int) -> int:
-        return max(min(bisect.bisect_right(self._line_start_bytes, offset), len(self.lines)), 1)
-
-    def byte_offset(self, offset: int) -> int:
-        line = self.line_of(offset)
-        before = self.text[self._line_starts[line - 1] : offset]
-        return self._line_start_bytes[line - 1] + len(before.encode(self.encoding))
 
     def segment(self, node: Located) -> str:
         return self.text[self.start(node) : self.end(node)]
@@ -197,6 +131,42 @@ class Source:
     def definitions_around(self, node: ast.AST) -> list[Definition]:
         """The functions and classes that enclose `node`, innermost first."""
         return [n for n in self.ancestors(node) if isinstance(n, Definition)]
+
+    def scope_names(self, site: Site) -> list[str]:
+        node = self.find(site, ast.AST)
+        return [each.name for each in self.definitions_around(node)] if node else []
+
+    def statement_lines(self, site: Site) -> range:
+        node = self.find(site, ast.AST)
+        if node is None:
+            return range(site.line, site.line + 1)
+        statement = self.statement(node)
+        last = statement.end_lineno or site.line
+        if body := getattr(statement, "body", None):
+            first = min(each.lineno for each in (body[0], *getattr(body[0], "decorator_list", ())))
+            last = max(first - 1, statement.lineno)
+            while last > statement.lineno and self.lines[last - 1].strip()[:1] in ("", "#"):
+                last -= 1
+        elif isinstance(statement, ast.Match):
+            last = statement.subject.end_lineno or last
+        if (
+            not statement.lineno <= site.line <= last
+        ):  # in a decorator, or the head of a later clause
+            return range(site.line, site.end_line + 1)
+        return range(statement.lineno, last + 1)
+
+    def comments(self) -> list[tuple[int, str]]:
+        found = (token for token in literals(self.scannable_text()) if token.mark == "#")
+        return [(self.line_of(token.start), self.text[token.start : token.end]) for token in found]
+
+    def scannable_text(self) -> str:
+        """The text, without the stray quotes that a notebook's shell commands may have."""
+        lines = list(self.lines)
+        for magic in self.magics:
+            for index in range(magic.line - 1, magic.end_line):
+                end = magic.end_column if index == magic.end_line - 1 else len(lines[index])
+                lines[index] = re.sub("['\"]", " ", lines[index][:end]) + lines[index][end:]
+        return "".join(lines)
 
 
 def _last_name(node: ast.AST) -> str | None:

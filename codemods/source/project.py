@@ -10,6 +10,7 @@ from codemods.source.imports import ImportGraph
 from codemods.source.languages import holds_python, is_cpp, is_notebook
 from codemods.source.limits import MAX_CODE_BYTES
 from codemods.source.notebook import Notebook
+from codemods.source.text import Text
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
@@ -35,7 +36,7 @@ class Project:
         self._data: dict[str, bytes] = {}
         self._mentions: dict[str, list[str]] = {}
         self._errors: dict[str, str] = {}
-        self._parsed: OrderedDict[str, Source] = OrderedDict()
+        self._parsed: OrderedDict[str, Text] = OrderedDict()
         self._parsed_bytes = 0
 
     @classmethod
@@ -54,6 +55,10 @@ class Project:
                 self._errors[path] = f"cannot be read: {cause}" if cause else str(error)
         return self._stored[path]
 
+    def reading_error(self, path: str) -> str | None:
+        """Why its bytes are not to be had, if they are not."""
+        return None if self.stored(path) else self._errors.get(path)
+
     def data(self, path: str) -> bytes:
         """The code in a file, for a quick search: of a notebook, only its Python cells."""
         if path not in self._data:
@@ -66,7 +71,14 @@ class Project:
         return self._data[path]
 
     def source(self, path: str) -> Source:
-        """The parsed file. Raises `SourceError`."""
+        """The parsed Python file or notebook. Raises `SourceError`."""
+        source = self.text(path)
+        if not isinstance(source, Source):
+            raise SourceError("not Python")
+        return source
+
+    def text(self, path: str) -> Text:
+        """The parsed file, in whichever language. Raises `SourceError`."""
         if path in self._parsed:
             self._parsed.move_to_end(path)
             return self._parsed[path]
@@ -74,7 +86,7 @@ class Project:
         if path in self._errors:
             raise SourceError(self._errors[path])
         try:
-            source = self._parsed[path] = Source(path, stored)
+            source = self._parsed[path] = _parse(path, stored)
         except SourceError as error:
             self._errors[path] = str(error)
             raise
@@ -112,6 +124,14 @@ class Project:
         result._parsed.update((p, s) for p, s in self._parsed.items() if p not in changed)
         result._parsed_bytes = sum(len(source.data) for source in result._parsed.values())
         return result
+
+
+def _parse(path: str, stored: bytes) -> Text:
+    if not is_cpp(path):
+        return Source(path, stored)
+    from codemods.source.cpp.file import CppSource  # most runs need no tree-sitter
+
+    return CppSource(path, stored)
 
 
 def is_test_file(path: str) -> bool:

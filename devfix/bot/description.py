@@ -94,7 +94,7 @@ def describe(outcome: Outcome, top: Path, declined: Mapping[int, int]) -> Descri
         ),
         _Section(
             "## Not checked",
-            [f"- {code(writer.path(path))}: {prose(why)}" for path, why in outcome.errors.items()],
+            [f"- {code(writer.path(path))}: {prose(why)}" for path, why in unchecked],
         ),
     ]
     return Description(title, message, [*sections, *_filled(lists), _Section(_FOOTER)])
@@ -164,7 +164,7 @@ class _Writer:
         @cache
         def lines(path: str) -> list[str]:
             data = originals[path].before.removeprefix(codecs.BOM_UTF8)
-            encoding = result.project.source(originals[path].path).encoding
+            encoding = result.project.text(originals[path].path).encoding
             return [line.decode(encoding, "replace") for line in data.splitlines()]
 
         def in_base(proposal: Proposal, at: Location) -> Location:

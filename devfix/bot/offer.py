@@ -15,6 +15,7 @@ from devfix.bot.errors import BotError
 from devfix.bot.marker import MAX_FIXES, Marker, digest
 from devfix.bot.secret import Secret
 from devfix.git import Entry, Git, is_source
+from devfix.report.records import Skipped
 from devfix.verify import RunOptions, Vetting
 from devfix.workspace import Workspace
 
@@ -25,6 +26,7 @@ _SETTINGS = ("pyproject.toml", ".gitignore", ".yaml", ".yml", ".gin")
 class Offer:
     rewrites: Mapping[str, Rewrite]  # by path from the top of the repository
     errors: Mapping[str, str]  # likewise
+    skipped: Sequence[Skipped]  # likewise
     fixes: Sequence[str]  # their keys
     declined: Mapping[int, int]  # the number of fixes left out, by pull request
     remaining: int
@@ -153,6 +155,7 @@ class Repairer:
         return Offer(
             rewrites={from_top(w.root / e.path): e for w, r in results for e in r.rewrites},
             errors={from_top(path): why for path, why in outcome.errors.items()},
+            skipped=[replace(each, path=from_top(each.path)) for each in outcome.skipped],
             fixes=sorted({k for w, r in results for fix in r.applied for k in keys(w, fix)}),
             declined=counts,
             remaining=len(outcome.remaining),

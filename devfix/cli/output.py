@@ -11,10 +11,11 @@ from codemods import Finding
 from devfix.cli.options import OutputFormat
 from devfix.job import Outcome, Request
 from devfix.report import json_format, workflow_log
+from devfix.report.records import Skipped
 from devfix.report.terminal import Terminal, plural, printable
 from devfix.workspace import WorkspaceError
 
-_NO_FILES = "No Python files or notebooks found, or all are excluded."
+_NO_FILES = "No Python files, notebooks or C++ files found, or all are excluded."
 
 
 def say(message: str) -> None:
@@ -37,9 +38,8 @@ def show_findings(
 def _rendered(outcome: Outcome, output_format: OutputFormat, terminal: Terminal) -> Iterable[str]:
     match output_format:
         case OutputFormat.JSON:
-            return [
-                workflow_log.defused_json(json_format.render(outcome.remaining, outcome.errors))
-            ]
+            report = json_format.render(outcome.remaining, outcome.errors, outcome.skipped)
+            return [workflow_log.defused_json(report)]
         case OutputFormat.SARIF:
             from devfix.report import sarif
 
@@ -150,7 +150,13 @@ def summarise_remaining(outcome: Outcome, *, listed: bool) -> None:
         say(f"{count}{more}." + ("" if listed else " See `devfix check`."))
 
 
+def show_skipped(skipped: Iterable[Skipped]) -> None:
+    for each in skipped:
+        say(f"skipped: {each.path}:{each.line}: {each.message}")
+
+
 def finish(outcome: Outcome, *, has_result: bool) -> typer.Exit:
+    show_skipped(outcome.skipped)
     for path, message in outcome.errors.items():
         show_error(f"{path}: {message}")
     return typer.Exit(2 if outcome.errors else int(has_result))

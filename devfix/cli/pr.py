@@ -94,6 +94,7 @@ def pr(
 
 def _summarise(offer: "Offer") -> None:
     show_vetting(offer.vetting)
+    output.show_skipped(offer.skipped)
     for path, message in offer.errors.items():
         output.show_error(f"{path}: {message}")
     for number, count in sorted(offer.declined.items()):

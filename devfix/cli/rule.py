@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from codemods.rules import RULES
+from codemods.catalogue import RULES
 from codemods.selection import UnknownRule
 from devfix.report.rule_pages import rule_list, rule_page
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 
 from codemods import Edit, Rewrite
-from codemods.source.decoding import decode_python
+from codemods.source.decoding import encoding_of
 from codemods.source.languages import is_notebook
 from codemods.source.notebook import Notebook
 from devfix.report.patch import hunks
@@ -44,7 +44,7 @@ def statistics(rewrites: Mapping[str, Rewrite], terminal: Terminal) -> str:
 
 def _sections(name: str, rewrite: Rewrite) -> Iterator[tuple[str, list[str]]]:
     if not is_notebook(rewrite.path):
-        encoding, _ = decode_python(rewrite.before)
+        encoding = encoding_of(rewrite.path, rewrite.before)
         text = hunks(_with_line_feeds(rewrite)).decode(encoding, errors="replace")
         lines = text.replace("\ufeff", "").removesuffix("\n").split("\n")
         yield name, [line.removesuffix("\r") for line in lines]

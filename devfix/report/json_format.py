@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
-from devfix.report.records import Location, Record
+from devfix.report.records import Location, Record, Skipped
 
 
-def render(records: Sequence[Record], errors: Mapping[str, str]) -> str:
+def render(
+    records: Sequence[Record], errors: Mapping[str, str], skipped: Sequence[Skipped] = ()
+) -> str:
     report = {
         "findings": [_finding(record) for record in records],
         "errors": [{"path": path, "message": message} for path, message in errors.items()],
+        **({"skipped": list(map(asdict, skipped))} if skipped else {}),
     }
     return json.dumps(report, indent=2)
 

@@ -36,13 +36,22 @@ class Record:
     related: tuple[tuple[Location, str], ...]
 
 
+@dataclass(frozen=True, order=True)
+class Skipped:
+    """C++ code that was neither checked nor edited. That is no error: it may well compile."""
+
+    path: str
+    line: int
+    message: str
+
+
 def record(workspace: Workspace, project: Project, finding: Finding) -> Record:
-    related = [(_locate(workspace, project, note.site), note.message) for note in finding.related]
-    return Record(finding, _locate(workspace, project, finding.site), tuple(related))
+    related = [(locate(workspace, project, note.site), note.message) for note in finding.related]
+    return Record(finding, locate(workspace, project, finding.site), tuple(related))
 
 
-def _locate(workspace: Workspace, project: Project, site: Site) -> Location:
-    source = project.source(site.path)
+def locate(workspace: Workspace, project: Project, site: Site) -> Location:
+    source = project.text(site.path)
     notebook = source.notebook
     cell = notebook.cell_at_line(site.line) if notebook else None
     return Location(

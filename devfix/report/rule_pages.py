@@ -5,22 +5,22 @@ import sys
 from inspect import cleandoc
 from pathlib import Path
 
-from codemods.rules import RULES, Rule
+from codemods.catalogue import RULES, Manual
 
 
-def _categories(rule: Rule) -> str:
+def _categories(rule: Manual) -> str:
     return ", ".join(rule.categories)
 
 
-def _example(rule: Rule) -> str:
+def _example(rule: Manual) -> str:
     if rule.after is None:
-        return f"```python\n{cleandoc(rule.before)}\n```"
+        return f"```{rule.LANGUAGE}\n{cleandoc(rule.before)}\n```"
     before, after = (cleandoc(text).splitlines() for text in (rule.before, rule.after))
     diff = list(difflib.unified_diff(before, after, n=len(before), lineterm=""))[3:]
     return "\n".join(["```diff", *(line.rstrip() for line in diff), "```"])
 
 
-def rule_page(rule: Rule) -> str:
+def rule_page(rule: Manual) -> str:
     return (
         f"# {rule.name}\n\n{rule.summary}\n\nCategories: {_categories(rule)}.\n\n"
         f"## Why it matters\n\n{cleandoc(rule.why)}\n\n"

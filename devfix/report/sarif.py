@@ -10,11 +10,10 @@ from itertools import accumulate
 from urllib.parse import quote
 
 from codemods import Category, Finding, Project, Proposal, Result, Rewrite
-from codemods.rules import RULES, Rule
-from codemods.source.decoding import decode_python
-from codemods.source.languages import is_notebook
+from codemods.catalogue import RULES, Manual
+from codemods.source.decoding import encoding_of
 from devfix import __version__
-from devfix.report.records import Location, record
+from devfix.report.records import Location, locate, record
 from devfix.report.rule_pages import rule_page
 from devfix.report.workflow_log import from_top
 from devfix.workspace import Workspace
@@ -38,6 +37,15 @@ def render(results: Sequence[tuple[Workspace, Result]], errors: Mapping[str, str
         }
         for path, message in errors.items()
     ]
+    notifications += [
+        {
+            "level": "warning",
+            "message": _message(f"Skipped: {message}"),
+            "locations": [_location(locate(workspace, result.project, site))],
+        }
+        for workspace, result in results
+        for site, message in result.skipped
+    ]
     rules = list(map(_rule, RULES.values()))
     run = {
         "tool": {"driver": {"name": "devfix", "version": __version__, "rules": rules}},
@@ -51,7 +59,7 @@ def render(results: Sequence[tuple[Workspace, Result]], errors: Mapping[str, str
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
-def _rule(rule: Rule) -> Json:
+def _rule(rule: Manual) -> Json:
     why = " ".join(cleandoc(rule.why).split())
     return {
         "id": rule.name,
@@ -117,7 +125,7 @@ def _location(location: Location) -> Json:
 
 def _change(workspace: Workspace, rewrite: Rewrite) -> Json:
     data = rewrite.before
-    encoding = "utf-8" if is_notebook(rewrite.path) else decode_python(data)[0]
+    encoding = encoding_of(rewrite.path, data)
     ended = (line for line in data.splitlines(keepends=True) if line.endswith((b"\r", b"\n")))
     starts = [0, *accumulate(map(len, ended))]
 

@@ -35,7 +35,7 @@ def walk(top: Path, errors: dict[str, str], *, outer_ignores: bool = True) -> It
         except OSError as error:
             errors[folder] = f"cannot be listed: {error.strerror}"
             continue
-        is_installed = _ENVIRONMENT_MARKERS & entries.keys() or _LIBTORCH_HEADERS <= entries.keys()
+        is_installed = _ENVIRONMENT_MARKERS & entries.keys() or entries.keys() >= _LIBTORCH_HEADERS
         if is_installed and folder != str(top):
             continue
         if ".gitignore" in entries:

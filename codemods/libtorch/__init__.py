@@ -1,0 +1,1 @@
+"""The analysis and the rules for C++ programs that use libtorch."""

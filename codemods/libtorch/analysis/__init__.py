@@ -1,0 +1,1 @@
+"""What a libtorch program does: where its modules go, and where its tensors live and meet."""

@@ -1,0 +1,196 @@
+"""Finds the layers that only one member of a module holds, and that nothing registers or moves."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from codemods.libtorch import tables
+from codemods.libtorch.analysis.flow import How, Use
+from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.reading import syntax
+from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.libtorch.reading.kinds import Kind, Type
+from codemods.libtorch.reading.memo import memoised
+from codemods.libtorch.reading.references import arguments_of, is_assigned
+from codemods.libtorch.tables import State
+from codemods.source.cpp.nodes import Node
+
+_PLACING = ("to", "load", "reset", "swap", *tables.REGISTRATIONS)
+_MAX_DEPTH = 12
+
+
+class Content(NamedTuple):
+    """What a new layer consists of, at its worst."""
+
+    state: State = State.NONE
+    has_a_mode: bool = False
+
+    def plus(self, other: "Content") -> "Content":
+        worst = max(self.state, other.state, key=lambda each: each.value)
+        return Content(worst, self.has_a_mode or other.has_a_mode)
+
+
+class Ownership:
+    """Each answer is None unless the layers are new, and are known under no other name."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._expressions = program.expressions
+        self._references = program.references
+        self._depth = 0
+
+    def of_variable(self, variable: Variable, handed_on_at: Node | None = None) -> Content | None:
+        if variable.is_parameter or variable.is_loop_variable or variable.has("static"):
+            return None
+        mentions = [e for e in self._references.mentions(variable) if e is not handed_on_at]
+        uses = self._program.flow.uses(mentions)
+        if not all(self._keeps_it(use, variable) for use in uses):
+            return None
+        declared = self._expressions.variable_type(variable)
+        values = [each.value for each in self._references.definitions(variable)]
+        contents = [self._of_value(each) for each in values if not syntax.is_null(each)]
+        if declared.is_holder and not variable.initialiser:  # it may be built by default
+            contents.append(self._of_type(declared, []))
+        for filling in self.fillings(variable):
+            contents.append(self._of_filling(filling, declared))
+        return _sum(contents)
+
+    def fillings(self, container: Variable) -> list[Node]:
+        """The calls and the assignments that put an element in."""
+        uses = self._program.flow.uses_of(container)
+        found = [use.node for use in uses if use.how is How.METHOD and use.name in tables.FILLERS]
+        for element in self._references.mentions(container):
+            while element.parent.kind == "subscript_expression" or (
+                (call := syntax.call_on(element)) and call.name in tables.ELEMENT_GETTERS
+            ):
+                element = (
+                    element.parent
+                    if element.parent.kind != "field_expression"
+                    else element.parent.parent
+                )
+                found += [element.parent] if is_assigned(element) else []
+        return found
+
+    def _keeps_it(self, use: Use, variable: Variable) -> bool:
+        if use.how is How.STORED:
+            return Variable(use.node) == variable or Variable(use.node).is_local
+        if use.how is How.FIELD:
+            call = syntax.call_on(use.node)
+            return not is_assigned(use.node) and not (call and call.name == "set_data")
+        if use.how is How.ARGUMENT:
+            return use.name == "save"
+        return use.how is How.METHOD and use.name not in _PLACING
+
+    def _of_filling(self, filling: Node, container: Type) -> Content | None:
+        call = syntax.as_call(filling)
+        if call is None:
+            return self._of_value(filling["right"])
+        if call.name == "emplace_back" and container.element.is_holder:
+            return self._of_construction(container.element, call.arguments)
+        return self._of_parts(call.arguments, may_be_layers=True)
+
+    def _of_value(self, value: Node) -> Content | None:
+        if self._depth > _MAX_DEPTH:
+            return None
+        self._depth += 1
+        try:
+            return self._of_expression(syntax.unwrapped(value))
+        finally:
+            self._depth -= 1
+
+    def _of_expression(self, value: Node) -> Content | None:
+        if value.kind == "conditional_expression":
+            sides = (value["consequence"], value["alternative"])
+            return _sum(self._of_value(each) for each in sides if not syntax.is_null(each))
+        if variable := self._expressions.variable(value):
+            return self.of_variable(variable, value)
+        if built := self._expressions.constructed(value):
+            is_repetition = built.kind is Kind.SEQUENCE and value.kind != "initializer_list"
+            if is_repetition and len(arguments_of(value)) > 1 and not value["value"]:
+                return None  # `vector<Linear>(3, layer)` holds one layer three times
+            return self._of_construction(built, arguments_of(value))
+        if value.kind == "initializer_list":
+            return self._of_parts(value.children, may_be_layers=True)
+        call = syntax.as_call(value)
+        if call and call.name in ("move", "make_pair"):
+            return self._of_parts(call.arguments, may_be_layers=True)
+        targets = self._expressions.targets(call) if call else []
+        results = [each for target in targets for each in syntax.returned_values(target.node)]
+        is_legible = not any(each.node.has_error for each in targets)
+        return _sum(map(self._of_value, results)) if results and is_legible else None
+
+    def _of_construction(self, built: Type, arguments: list[Node]) -> Content | None:
+        is_container = built.layer in tables.CONTAINER_LAYERS or built.kind is not Kind.MODULE
+        # A lone argument may be a layer, which the holder then shares.
+        parts = self._of_parts(arguments, may_be_layers=is_container or len(arguments) == 1)
+        return _sum([parts, self._of_type(built, arguments)])
+
+    def _of_parts(self, arguments: list[Node], *, may_be_layers: bool) -> Content | None:
+        def is_layer(argument: Node) -> bool:
+            given = self._expressions.type(argument)
+            if argument.kind == "initializer_list":
+                return any(map(is_layer, argument.children))
+            is_arithmetic = argument.kind in ("binary_expression", "unary_expression")
+            is_unknown = given.kind is Kind.UNKNOWN and not is_arithmetic
+            return given.holds_modules or (
+                may_be_layers and is_unknown and not _is_setting(argument)
+            )
+
+        return _sum(map(self._of_value, filter(is_layer, arguments)))
+
+    def _of_type(self, built: Type, arguments: list[Node]) -> Content | None:
+        if built.defined is not None:
+            return self._of_class(built.defined)
+        if built.kind is not Kind.MODULE:
+            return Content() if built.holds_modules else None
+        asked_for = tables.OPTIONAL_TENSORS.get(built.layer, ())
+        options = "".join(each.text for each in arguments)
+        if built.layer in tables.LAYERS_WITH_TENSORS or any(
+            f"{o}(true" in options for o in asked_for
+        ):
+            return Content(State.TENSORS, built.layer not in tables.MODELESS_LAYERS)
+        if built.layer in tables.LAYERS_WITH_A_MODE:
+            return Content(State.MODE, has_a_mode=True)
+        return Content() if built.layer else None
+
+    @memoised
+    def _of_class(self, module: Class) -> Content | None:
+        """None for a module that places itself."""
+        names, classes = self._program.names, self._program.classes
+        methods: list[Function] = [m for c in classes.lineage(module) for m in names.methods(c)]
+        calls = [call for method in methods for call in syntax.calls_in(method.node)]
+        building = (
+            c for m in methods if m.name in (module.name, "reset") for c in syntax.calls_in(m.node)
+        )
+        if any(
+            call.name in tables.MOVES and self._program.placement.target(call) for call in building
+        ):
+            return None
+        fields = (f for each in classes.lineage(module) for f in each.fields.values())
+        types = [self._expressions.variable_type(each) for each in fields]
+        layers = [each.element if each.arguments else each for each in types if each.holds_modules]
+        plain = tables.PLAIN_LAYERS | tables.MODELESS_LAYERS
+        has_a_mode = any(call.name == "is_training" for call in calls)
+        has_a_mode = has_a_mode or any(each.layer not in plain for each in layers)
+        stateless = tables.PLAIN_LAYERS | tables.LAYERS_WITH_A_MODE
+        has_tensors = (
+            any(each.layer not in stateless for each in layers)
+            or any(call.name in ("register_parameter", "register_buffer") for call in calls)
+            or not tables.MODULE_BASES.issuperset(classes.library_bases(module))
+        )
+        state = State.TENSORS if has_tensors else State.MODE if has_a_mode else State.NONE
+        return Content(state, has_a_mode)
+
+
+def _is_setting(argument: Node) -> bool:
+    """A size or options, by its look: a constant, an element of a list, or a call of a getter."""
+    call = syntax.as_call(argument)
+    return "Options" in argument.text or (call is not None and call.name in ("to_string", "size"))
+
+
+def _sum(contents: Iterable[Content | None]) -> Content | None:
+    total = Content()
+    for each in contents:
+        if each is None:
+            return None
+        total = total.plus(each)
+    return total

@@ -1,0 +1,57 @@
+"""From a project's C++ files to their findings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from codemods.analysis.waypoints import Note
+from codemods.edits import Edit
+from codemods.findings import Finding, Fix
+from codemods.libtorch.reading.includes import Includes
+from codemods.offers import Offers
+from codemods.selection import Selection
+from codemods.source import Project
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    errors: dict[str, str]
+    skipped: list[Note]
+
+
+def check_cpp(project: Project, targets: Collection[str], selection: Selection) -> Report:
+    includes = Includes(project)
+    relevant = sorted(includes.about_torch.intersection(targets))
+    errors = {path: why for path in targets if (why := project.reading_error(path))}
+    if not relevant:
+        return Report([], errors, [])
+    from codemods.libtorch.rules import run_rules  # it loads tree-sitter
+
+    found, failures, skipped = run_rules(project, includes, relevant, selection)
+    errors |= {path: why for path, why in failures.items() if path in targets}
+    offers = Offers(project, set(relevant).difference(errors), selection)
+    in_targets = sorted(note for note in skipped if note.site.path in targets)
+    return Report(_joined(offers.of(found)), errors | offers.errors, in_targets)
+
+
+def _joined(findings: Sequence[Finding]) -> list[Finding]:
+    """Fixes of one rule that add statements at the same place become one, so they keep order."""
+    groups: dict[object, list[Fix]] = {}
+    for finding in findings:
+        if fix := finding.fix:
+            places = tuple((edit.path, edit.start, edit.end) for edit in fix.edits)
+            groups.setdefault((finding.rule, places, fix.unsafe_because), []).append(fix)
+    joined: dict[Fix, Fix] = {}
+    for group in groups.values():
+        joined.update(dict.fromkeys(group, _as_one(group)))
+    return [replace(each, fix=joined[each.fix]) if each.fix else each for each in findings]
+
+
+def _as_one(fixes: list[Fix]) -> Fix:
+    def merged(edits: tuple[Edit, ...]) -> Edit:
+        texts = dict.fromkeys(edit.replacement for edit in edits)
+        return replace(edits[0], replacement=b"".join(texts))
+
+    message = "; ".join(dict.fromkeys(fix.message for fix in fixes))
+    edits = tuple(map(merged, zip(*(fix.edits for fix in fixes), strict=True)))
+    return Fix(message, edits, fixes[0].unsafe_because)

@@ -1,0 +1,1 @@
+"""What C++ code says: its declarations, and what its names and expressions mean."""

@@ -1,0 +1,150 @@
+"""Where a module builds a member, and so where the member can be registered exactly once."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from codemods.edits import CannotEdit
+from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.reading import syntax
+from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.source.cpp.nodes import Node
+
+_MAX_HELPERS = 6
+
+
+class Point(NamedTuple):
+    """In a block: below a statement, or wherever fits if there is none."""
+
+    block: Node
+    after: Node | None = None
+
+
+class Construction:
+    """Its questions raise `CannotEdit` where there is no such place."""
+
+    def __init__(self, program: Program, module: Class) -> None:
+        self._program = program
+        self._names = program.names
+        self._module = module
+
+    def is_part_of_it(self, node: Node) -> bool:
+        """Whether this code runs only while a module is being built."""
+        function = node.enclosing(*syntax.CALLABLES)
+        if function.kind != "function_definition":
+            return not function
+        return self._runs_while_building(Function(function), 0)
+
+    def _is_constructor(self, function: Function) -> bool:
+        owner = self._names.owner(function)
+        return owner in self._program.classes.family(self._module) and owner.name == function.name
+
+    def _runs_while_building(self, function: Function, depth: int) -> bool:
+        if self._is_constructor(function):
+            return True
+        callers = self._program.references.callers(function)
+        if self._names.owner(function) is None or not callers or depth > _MAX_HELPERS:
+            return False
+        calls = list(filter(None, (syntax.as_call(each.node) for each in callers)))
+        if any(call.receiver and not syntax.is_this(call.receiver) for call in calls):
+            return False
+        around = (Function(call.node.enclosing("function_definition")) for call in calls)
+        is_hidden = self._program.references.has_uncertain_callers(function)
+        return not is_hidden and all(self._runs_while_building(each, depth + 1) for each in around)
+
+    def _require_one_run(self, function: Function) -> None:
+        if not self._runs_while_building(function, 0):
+            raise CannotEdit(f"`{function.name}` may run again, and a name is registered only once")
+        calls = [] if self._is_constructor(function) else self._program.references.callers(function)
+        around = [Function(each.node.enclosing("function_definition")) for each in calls]
+        is_spread = len(set(around)) == len(around) and all(map(self._is_primary, around))
+        if (len(around) > 1 and not is_spread) or any(
+            syntax.may_repeat(call.node, caller.node)
+            for call, caller in zip(calls, around, strict=True)
+        ):
+            raise CannotEdit(f"`{function.name}` runs more than once")
+        for caller in around:
+            self._require_one_run(caller)
+
+    def _is_primary(self, function: Function) -> bool:
+        """A constructor of this very class that does not delegate to another."""
+        targets = (syntax.name_of(each.first)[-1:] for each in function.initialisers)
+        is_own = function.name == self._module.name and self._is_constructor(function)
+        return is_own and (function.name,) not in targets
+
+    def final_writes(self, writes: Sequence[Node]) -> list[Node]:
+        """Of these assignments, those after which the member stays: one in any construction."""
+        final = []
+        for function, own in self._by_function(writes).items():
+            last = own[-1]
+            if any(syntax.may_repeat(each, function.node) for each in own[-1:]):
+                raise CannotEdit("it is assigned in a loop")
+            if not syntax.may_be_passed_over(last, function.node):
+                final.append(last)
+            elif all(syntax.exclude_each_other(*pair) for pair in combinations(own, 2)):
+                final += own
+            else:
+                raise CannotEdit("it may be assigned twice")
+        return final
+
+    def after_all(self, writes: Sequence[Node]) -> list[Point]:
+        """Where a container has been filled."""
+        points = []
+        for function, own in self._by_function(writes).items():
+            if any(each.enclosing(*syntax.CALLABLES) is not function.node for each in own):
+                raise CannotEdit("it is filled in a lambda")
+            points.append(Point(function.body, syntax.statement_in(function.body, own[-1])))
+        return points
+
+    def _by_function(self, writes: Sequence[Node]) -> dict[Function, list[Node]]:
+        found: dict[Function, list[Node]] = {}
+        for write in sorted(writes, key=lambda each: each.start):
+            found.setdefault(Function(write.enclosing("function_definition")), []).append(write)
+        for function in found:
+            self._require_one_run(function)
+        if len(found) > 1 and not all(map(self._is_primary, found)):
+            raise CannotEdit("it is built in several functions")
+        return found
+
+    def after_initialisers(self, member: Variable) -> list[Point]:
+        """In each constructor that leaves the member ready. None if there is no constructor."""
+        if any(
+            each.kind in syntax.CONDITIONAL_TEXT
+            for each in syntax.between(member.node, self._module.node)
+        ):
+            raise CannotEdit("it is declared under `#if`")
+        points = []
+        for constructor in filter(self._is_primary, self._names.constructors(self._module)):
+            listed = (
+                each.last for each in constructor.initialisers if each.first.text == member.name
+            )
+            if not self._is_built(member, next(listed, member.initialiser)):
+                continue
+            if constructor.body.kind == "compound_statement":
+                points.append(self._in_reset(constructor) or Point(constructor.body))
+            elif not constructor.parameters and not constructor.node.of_kind(
+                "delete_method_clause"
+            ):
+                raise CannotEdit("the constructor has no body")
+        in_reset = [each for each in points if Function(each.block.parent).name == "reset"]
+        if in_reset and len(in_reset) < len(points):
+            raise CannotEdit("not every constructor calls `reset`")
+        return list(dict.fromkeys(points))
+
+    def _is_built(self, member: Variable, value: Node) -> bool:
+        declared = self._program.expressions.variable_type(member)
+        if value and (value.kind not in syntax.LISTS or value.children):
+            return not syntax.is_null(value)
+        return declared.is_holder and declared.layer != "AnyModule"
+
+    def _in_reset(self, constructor: Function) -> Point | None:
+        """`clone` empties a copy and calls `reset`, which must then register it all again."""
+        if not self._program.classes.is_cloneable(self._module):
+            return None
+        resets = [each for each in self._names.methods(self._module) if each.name == "reset"]
+        if len(resets) != 1 or all(
+            call.name != "reset" for call in syntax.calls_in(constructor.body)
+        ):
+            return None
+        self._require_one_run(resets[0])
+        return Point(resets[0].body)

@@ -1,0 +1,170 @@
+"""A layer that a module holds, and never registers."""
+
+from collections.abc import Iterator
+
+from codemods.edits import CannotEdit, Edit
+from codemods.findings import Category, Finding
+from codemods.libtorch import tables
+from codemods.libtorch.analysis.flow import How
+from codemods.libtorch.analysis.meetings import fate_of
+from codemods.libtorch.analysis.ownership import Content, Ownership
+from codemods.libtorch.analysis.placement import ON_CPU, Place, Where, find
+from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.reading import syntax
+from codemods.libtorch.reading.declarations import Class, Variable
+from codemods.libtorch.rules.support.construction import Construction
+from codemods.libtorch.rules.support.context import Context, note
+from codemods.libtorch.rules.support.registration import Registration
+from codemods.libtorch.rules.support.safety import position, require_sound_clones, why_unsafe
+from codemods.libtorch.tables import State
+from codemods.rules.rule import attempt
+from codemods.source.cpp.nodes import Node
+
+
+def check(context: Context) -> Iterator[Finding]:
+    program = context.program
+    ownership = Ownership(program)
+    for module, member in context.members():
+        if program.expressions.variable_type(member).holds_modules:
+            content = ownership.of_variable(member)
+            if content and content.state is not State.NONE:
+                layer = _Layer(program, module, member, content, ownership.fillings(member))
+                yield from layer.findings()
+
+
+class _Layer:
+    def __init__(
+        self,
+        program: Program,
+        module: Class,
+        member: Variable,
+        content: Content,
+        fillings: list[Node],
+    ) -> None:
+        self._program = program
+        self._module = module
+        self._member = member
+        self._content = content
+        self._fillings = fillings
+        self._type = program.expressions.variable_type(member)
+        self._handling = program.handlings.of_class(module)
+        self._construction = Construction(program, module)
+        self._registration = Registration(program, module, member, "register_module")
+        self._definitions = program.references.definitions(member)
+        uses = program.flow.uses_of(member)
+        self._running = [u for u in uses if not self._construction.is_part_of_it(u.node)]
+        computing = (u for u in self._running if u.how is How.METHOD and self._computes(u.name))
+        self._calls = [use.node for use in computing]
+
+    def _computes(self, method: str) -> bool:
+        return method == "forward" or (
+            bool(self._type.defined) and method not in tables.BLIND_METHODS | tables.MODULE_METHODS
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        name, handling = self._member.name, self._handling
+        if self._stays_on_purpose():
+            return
+        moved = find(self._program.placement.of_class(self._module), Where.DEVICE)
+        if self._content.state is State.MODE:
+            if handling.is_in_sight and not handling.mode_switches:
+                return
+            category, effect = Category.IDIOM, "`eval()` does not reach it"
+            gains = "a checkpoint key"
+            notes = [note(each, "the mode is switched here") for each in handling.mode_switches[:1]]
+        else:
+            category = Category.CRASH if moved else Category.LATENT
+            effect = f"moving `{self._module.name}` leaves it on the CPU"
+            gains = "checkpoint keys and trained parameters"
+            notes = [note(moved.cause, "the module is moved here")] if moved else []
+        twin = self._registration.mistaken_twin()
+        unsafe = why_unsafe(self._program.placement, handling, gains, self._content.has_a_mode)
+        action = f"Register `{name}`"
+        if twin:
+            action += f" in place of the second `{syntax.brief(twin.arguments[1])}`"
+        fix, advice = attempt(action, lambda: self._edits(twin, moved), unsafe)
+        place = twin.node if twin else self._built_at()
+        yield Finding(
+            category,
+            place.file.site(place),
+            f"{self._module.name}::{name}",
+            f"`{name}` is never registered, so {effect}. Registering it adds {gains}",
+            (*notes, note(self._calls[0], f"`{name}` runs here")),
+            fix,
+            advice,
+        )
+
+    def _built_at(self) -> Node:
+        values = (each for each in self._definitions if not syntax.is_null(each.value))
+        built = [each.target for each in values if each.target is not self._member.node]
+        return next(iter([*built, *self._fillings[: not self._type.is_shared]]), self._member.node)
+
+    def _inputs(self) -> list[Place]:
+        calls = filter(None, map(syntax.as_call, self._calls))
+        placement = self._program.placement
+        return [
+            p for call in calls for each in call.arguments[:1] for p in placement.of_operand(each)
+        ]
+
+    def _stays_on_purpose(self) -> bool:
+        """Unused, fed from the CPU, or followed by a move of its result or its weights."""
+        inputs = self._inputs()
+        if not self._calls or find(inputs, Where.PINNED):
+            return True
+        weights = fate_of(self._program, [u.node for u in self._running if u.how is How.FIELD], 1)
+        if weights.moves or weights.cpu_uses:
+            return True
+        is_split = any(
+            not find(self._program.placement.target(call), Where.PINNED)
+            for call in filter(
+                None, map(syntax.as_call, fate_of(self._program, self._calls, 1).moves)
+            )
+            if call.node.file is self._calls[0].file and self._is_inside(call.node)
+        )
+        return is_split and not find(inputs, Where.DEVICE)
+
+    def _is_inside(self, node: Node) -> bool:
+        return self._program.names.class_around(node) in self._program.classes.family(self._module)
+
+    def _edits(self, twin: syntax.Call | None, moved: Place | None) -> Iterator[Edit]:
+        inputs = self._inputs()
+        on_cpu = None if find(inputs, Where.DEVICE) else find(inputs, *ON_CPU)
+        if moved and on_cpu and self._content.state is State.TENSORS:
+            raise CannotEdit(f"its input from {position(on_cpu.cause)} has to be moved too")
+        layer = self._type.element if self._type.arguments else self._type
+        if not layer.is_shared:
+            raise CannotEdit("only a module holder or a `std::shared_ptr` can be registered")
+        require_sound_clones(self._program, self._module, [*self._writes(), *self._fillings])
+        if self._type.arguments:
+            yield from self._of_container()
+        elif twin and self._is_ready_at(twin.node):
+            yield from self._registration.in_place_of(twin)
+        else:
+            yield from self._registration.of_single(self._definitions)
+
+    def _writes(self) -> list[Node]:
+        assigned = (each for each in self._definitions if each.is_assignment)
+        return [each.value.parent for each in assigned]
+
+    def _is_ready_at(self, place: Node) -> bool:
+        function, writes = place.enclosing("function_definition"), self._writes()
+        if not writes:
+            points = self._construction.after_initialisers(self._member)
+            return [each.block for each in points] == [function["body"]] == [place.parent.parent]
+        return all(
+            each.parent.parent is place.parent.parent and each.end < place.start for each in writes
+        )
+
+    def _of_container(self) -> Iterator[Edit]:
+        uses = self._program.flow.uses_of(self._member)
+        is_array = self._member.is_declared_with("array_declarator")
+        spelled = self._member.declaration["type"].text
+        if is_array or "list" in spelled.partition("<")[0]:
+            raise CannotEdit("its container is not one that devfix writes a loop for")
+        has_gaps = any(use.name == "resize" for use in uses) or any(
+            node.kind == "null" for each in self._definitions for node in each.value.walk()
+        )
+        if has_gaps:
+            raise CannotEdit("some of its elements may be empty")
+        self._registration.require_plain_keys(self._fillings)
+        yield from self._registration.of_container([*self._writes(), *self._fillings])

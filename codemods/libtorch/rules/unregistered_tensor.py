@@ -1,0 +1,175 @@
+"""A tensor that a module holds, and that is neither a buffer nor a parameter."""
+
+from collections.abc import Iterator
+
+from codemods.edits import CannotEdit, Edit
+from codemods.findings import Category, Finding
+from codemods.libtorch.analysis.flow import How
+from codemods.libtorch.analysis.gradients import Gradient, gradient_of
+from codemods.libtorch.analysis.meetings import Fate, fate_of, least_rank
+from codemods.libtorch.analysis.placement import Where, find
+from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.reading import syntax
+from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.libtorch.reading.kinds import Kind
+from codemods.libtorch.reading.references import is_assigned
+from codemods.libtorch.rules.support.construction import Construction
+from codemods.libtorch.rules.support.context import Context, category_of, evidence
+from codemods.libtorch.rules.support.registration import Registration
+from codemods.libtorch.rules.support.safety import (
+    cast_of,
+    position,
+    require_sound_clones,
+    why_unsafe,
+)
+from codemods.rules.rule import attempt
+from codemods.source.cpp.nodes import Node
+
+
+def check(context: Context) -> Iterator[Finding]:
+    program = context.program
+    members = [
+        _Member(program, module, member)
+        for module, member in context.members()
+        if program.expressions.variable_type(member).kind is Kind.TENSOR
+    ]
+    stranded = {each.variable: each for each in members if each.is_stranded()}
+    for each in stranded.values():
+        yield each.finding(stranded)
+
+
+class _Member:
+    def __init__(self, program: Program, module: Class, variable: Variable) -> None:
+        self._program = program
+        self._module = module
+        self.variable = variable
+        self._handling = program.handlings.of_class(module)
+        self._construction = Construction(program, module)
+        definitions = program.references.definitions(variable)
+        self._built = [e for e in definitions if self._construction.is_part_of_it(e.value)]
+        self._rebuilt = [each for each in definitions if each not in self._built]
+        self._fate = Fate()
+
+    def is_stranded(self) -> bool:
+        program, variable = self._program, self.variable
+        if not self._built or program.reaching.is_registered(variable):
+            return False
+        places = [place for each in self._built for place in program.placement.of(each.value)]
+        if not places or any(place.where is not Where.CPU for place in places):
+            return False
+        mentions = (e for e in program.references.mentions(variable) if not is_assigned(e))
+        running = [each for each in mentions if not self._construction.is_part_of_it(each)]
+        reading = [each for each in running if self._may_read_the_first_value(each)]
+        rank = min(least_rank(program, each.value) for each in self._built)
+        self._fate = fate_of(program, reading, rank)
+        is_moved = any(use.name in ("set_data", "load") for use in program.flow.uses_of(variable))
+        return bool(self._fate.meetings) and not self._fate.moves and not is_moved
+
+    def _may_read_the_first_value(self, mention: Node) -> bool:
+        slot = self._program.reaching.slot(mention)
+        sources = self._program.reaching.sources(slot, mention) if slot else []
+        return any(each.value in sources for each in self._built) and not any(
+            self._replaces_it(each.value) for each in self._rebuilt
+        )
+
+    def _replaces_it(self, value: Node) -> bool:
+        """Whether a method that is not `forward` may put a placed tensor in its stead."""
+        function = Function(value.enclosing("function_definition"))
+        reads_it = any(map(value.contains, self._program.references.mentions(self.variable)))
+        places = self._program.placement.of(value)
+        is_placed = any(place.where is not Where.CPU for place in places)
+        is_guarded = syntax.may_be_passed_over(value, function.node)
+        return is_placed and not reads_it and (function.name != "forward" or is_guarded)
+
+    def finding(self, stranded: dict[Variable, "_Member"]) -> Finding:
+        name, meeting = self.variable.name, self._fate.meeting
+        assert meeting is not None
+        gradient = gradient_of(self._program, self.variable, [each.value for each in self._built])
+        is_buffer = gradient is Gradient.NONE
+        role = "buffer" if is_buffer else "parameter"
+        gains = "a checkpoint key" if is_buffer else "a checkpoint key and a trained parameter"
+        fix, advice = attempt(
+            f"Register `{name}` as a {role}",
+            lambda: self._edits(role, gradient, stranded),
+            why_unsafe(self._program.placement, self._handling, gains, False) or self._risk(),
+        )
+        is_moved = find(self._program.placement.of_class(self._module), Where.DEVICE)
+        place = self._built[-1].target
+        return Finding(
+            Category.CRASH if is_moved else category_of(meeting.place),
+            place.file.site(place),
+            f"{self._module.name}::{name}",
+            f"`{name}` is never registered, so moving `{self._module.name}` leaves it on the CPU. "
+            f"Registering it adds {gains}",
+            evidence(meeting),
+            fix,
+            advice,
+        )
+
+    def _risk(self) -> str | None:
+        if self._rebuilt:
+            where = position(self._rebuilt[0].target)
+            return (
+                f"it is assigned again at {where}, and the module goes on tracking the old tensor"
+            )
+        if self._fate.unknown_uses:
+            return f"its use at {position(self._fate.unknown_uses[0])} may need it on the CPU"
+        return None
+
+    def _edits(
+        self, role: str, gradient: Gradient, stranded: dict[Variable, "_Member"]
+    ) -> Iterator[Edit]:
+        program = self._program
+        if gradient is Gradient.UNCLEAR:
+            raise CannotEdit("it may not be a leaf that requires gradients")
+        if cast := cast_of(program.placement, self._handling):
+            raise CannotEdit(f"the cast at {position(cast)} would change its dtype")
+        if (
+            not self._handling.moves
+            and self._handling.is_in_sight
+            and not self._handling.may_be_moved_unseen
+        ):
+            raise CannotEdit("the module has to be moved too")
+        left_behind = (e for e in self._fate.partners if not self._comes_along(e, stranded))
+        again = (
+            e.target
+            for e in self._rebuilt
+            if find(program.placement.of(e.value), Where.DEVICE, Where.CALLER) is None
+        )
+        if need := next(iter([*self._fate.cpu_uses, *left_behind]), None):
+            raise CannotEdit(f"it is needed on the CPU at {position(need)}")
+        if reset := next(again, None):
+            raise CannotEdit(f"it is replaced at {position(reset)}")
+        for each in self._built:
+            self._require_its_own(each.value, 0)
+        assignments = [each.value.parent for each in self._built if each.is_assignment]
+        require_sound_clones(program, self._module, assignments)
+        registration = Registration(program, self._module, self.variable, f"register_{role}")
+        yield from registration.of_single(self._built)
+
+    def _comes_along(self, partner: Node, stranded: dict[Variable, "_Member"]) -> bool:
+        """Whether an operand is made of nothing but members that are registered with this one."""
+        places = self._program.placement.of(partner)
+        made = [each.value for member in stranded.values() for each in member._built]
+        origins = {place.cause for value in made for place in self._program.placement.of(value)}
+        return all(place.cause in origins for place in places)
+
+    def _require_its_own(self, value: Node, depth: int) -> None:
+        """A module moves its tensors in place, so whoever else holds this one would notice."""
+        expressions, references = self._program.expressions, self._program.references
+        value = value.first if value.kind in syntax.LISTS else value
+        call = syntax.as_call(value)
+        value = call.arguments[0] if call and call.name == "move" else value
+        other = expressions.variable(value)
+        if other is None or other == self.variable:
+            return
+        later = (
+            e
+            for e in references.mentions(other)
+            if e.start > value.start or e.file is not value.file
+        )
+        uses = (use for use in self._program.flow.uses(later) if use.how is not How.STORED)
+        if not other.is_local or depth > 3 or (depth and any(uses)):
+            raise CannotEdit(f"it is the same tensor as `{other.name}`, which would be moved too")
+        for argument in references.arguments_for(other):
+            self._require_its_own(argument, depth + 1)
