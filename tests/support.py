@@ -62,14 +62,18 @@ class Fixture:
         return read_tree(after) if after.exists() else self.before
 
 
-FIXTURES = [
-    Fixture(label.parent, **tomllib.loads(label.read_text()))
-    for label in sorted(ROOT.glob("fixtures/*/fixture.toml"))
-]
+def _fixtures(folder):
+    labels = sorted(ROOT.glob(f"{folder}/*/fixture.toml"))
+    return [Fixture(label.parent, **tomllib.loads(label.read_text())) for label in labels]
+
+
+FIXTURES = _fixtures("fixtures")
+CPP_FIXTURES = _fixtures("fixtures/libtorch")
 
 
 def read_tree(folder):
-    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in sorted(folder.rglob("*.py"))}
+    files = (each for each in sorted(folder.rglob("*")) if each.suffix in (".py", ".cpp", ".h"))
+    return {each.relative_to(folder).as_posix(): each.read_bytes() for each in files}
 
 
 def write_tree(folder, files):

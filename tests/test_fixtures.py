@@ -4,10 +4,11 @@ from inspect import cleandoc
 
 import pytest
 
-from codemods.rules import RULES
-from tests.support import FIXTURES, findings, repaired
+from codemods.catalogue import RULES
+from tests.support import CPP_FIXTURES, FIXTURES, findings, repaired
 
-each_fixture = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda each: each.folder.name)
+ALL = [*FIXTURES, *CPP_FIXTURES]
+each_fixture = pytest.mark.parametrize("fixture", ALL, ids=lambda each: each.folder.name)
 
 
 @each_fixture
@@ -27,14 +28,15 @@ def test_nothing_is_left_after_a_repair(fixture):
 
 
 def test_every_rule_has_a_fixture():
-    assert {rule for fixture in FIXTURES for rule in fixture.rules} == set(RULES)
+    assert {rule for fixture in ALL for rule in fixture.rules} == set(RULES)
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_the_example_in_the_manual_is_true(rule):
     before, after = (cleandoc(text) + "\n" for text in (rule.before, rule.after or rule.before))
-    files = {"main.py": before}
+    name = "main.cpp" if rule.LANGUAGE == "cpp" else "main.py"
+    files = {name: before}
     categories = {finding.category for finding in findings(files, rule.name)}
     assert categories
     assert categories <= set(rule.categories)
-    assert repaired(files, select=[rule.name], unsafe=True) == {"main.py": after.encode()}
+    assert repaired(files, select=[rule.name], unsafe=True) == {name: after.encode()}

@@ -82,6 +82,7 @@ def describe(outcome: Outcome, top: Path, declined: Mapping[int, int]) -> Descri
             "The diff shows them all.",
         ),
     ]
+    unchecked = [*outcome.errors.items(), *((each.path, each.message) for each in outcome.skipped)]
     lists = [
         _Section(
             "## Needs a person\n\nThese findings remain. Line numbers are those of this branch.",

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from codemods.rules import RULES
+from codemods.catalogue import RULES
 from devfix import __version__
 from tests.support import ROOT, devfix, program, read_tree, write_tree
 

@@ -141,7 +141,7 @@ class Flow:
             yield from self._bound(targets, index, node)
         elif call.name in tables.FILLERS and call.receiver:
             yield from self._stored_at(call.receiver)
-        elif call.name in (*tables.SAME_OBJECT_FUNCTIONS, "make_pair"):
+        elif call.name in (*tables.SAME_OBJECT_FUNCTIONS, "make_pair", "pair"):
             yield whole
         else:
             yield Use(How.ARGUMENT, whole, call.name)

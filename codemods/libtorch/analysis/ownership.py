@@ -15,7 +15,6 @@ from codemods.libtorch.tables import State
 from codemods.source.cpp.nodes import Node
 
 _PLACING = ("to", "load", "reset", "swap", *tables.REGISTRATIONS)
-_MAX_DEPTH = 12
 
 
 class Content(NamedTuple):
@@ -36,39 +35,36 @@ class Ownership:
         self._program = program
         self._expressions = program.expressions
         self._references = program.references
-        self._depth = 0
+        self._pending: set[Node] = set()
 
     def of_variable(self, variable: Variable, handed_on_at: Node | None = None) -> Content | None:
         if variable.is_parameter or variable.is_loop_variable or variable.has("static"):
             return None
         mentions = [e for e in self._references.mentions(variable) if e is not handed_on_at]
-        uses = self._program.flow.uses(mentions)
-        if not all(self._keeps_it(use, variable) for use in uses):
+        if not all(self._keeps_it(use, variable) for use in self._program.flow.uses(mentions)):
             return None
         declared = self._expressions.variable_type(variable)
         values = [each.value for each in self._references.definitions(variable)]
         contents = [self._of_value(each) for each in values if not syntax.is_null(each)]
         if declared.is_holder and not variable.initialiser:  # it may be built by default
             contents.append(self._of_type(declared, []))
-        for filling in self.fillings(variable):
-            contents.append(self._of_filling(filling, declared))
+        contents += (
+            self._of_filling(each, declared) for each in self._fillings(variable, mentions)
+        )
         return _sum(contents)
 
     def fillings(self, container: Variable) -> list[Node]:
         """The calls and the assignments that put an element in."""
-        uses = self._program.flow.uses_of(container)
-        found = [use.node for use in uses if use.how is How.METHOD and use.name in tables.FILLERS]
-        for element in self._references.mentions(container):
-            while element.parent.kind == "subscript_expression" or (
-                (call := syntax.call_on(element)) and call.name in tables.ELEMENT_GETTERS
-            ):
-                element = (
-                    element.parent
-                    if element.parent.kind != "field_expression"
-                    else element.parent.parent
-                )
-                found += [element.parent] if is_assigned(element) else []
-        return found
+        return self._fillings(container, self._references.mentions(container))
+
+    def _fillings(self, container: Variable, mentions: list[Node]) -> list[Node]:
+        declared = self._expressions.variable_type(container)
+        if not declared.arguments and declared.layer not in tables.CONTAINER_LAYERS:
+            return []
+        uses = self._program.flow.uses(mentions)
+        calls = [use.node for use in uses if use.how is How.METHOD and use.name in tables.FILLERS]
+        elements = filter(None, map(_element_of, mentions))
+        return [*calls, *(each.parent for each in elements if is_assigned(each))]
 
     def _keeps_it(self, use: Use, variable: Variable) -> bool:
         if use.how is How.STORED:
@@ -88,14 +84,15 @@ class Ownership:
             return self._of_construction(container.element, call.arguments)
         return self._of_parts(call.arguments, may_be_layers=True)
 
+    @memoised
     def _of_value(self, value: Node) -> Content | None:
-        if self._depth > _MAX_DEPTH:
+        if value in self._pending:
             return None
-        self._depth += 1
+        self._pending.add(value)
         try:
             return self._of_expression(syntax.unwrapped(value))
         finally:
-            self._depth -= 1
+            self._pending.discard(value)
 
     def _of_expression(self, value: Node) -> Content | None:
         if value.kind == "conditional_expression":
@@ -113,6 +110,9 @@ class Ownership:
         call = syntax.as_call(value)
         if call and call.name in ("move", "make_pair"):
             return self._of_parts(call.arguments, may_be_layers=True)
+        if call and not call.receiver and _is_type_parameter(call.callee):
+            parts = self._of_parts(call.arguments, may_be_layers=False)
+            return _sum([parts, Content(State.TENSORS, has_a_mode=True)])
         targets = self._expressions.targets(call) if call else []
         results = [each for target in targets for each in syntax.returned_values(target.node)]
         is_legible = not any(each.node.has_error for each in targets)
@@ -121,19 +121,29 @@ class Ownership:
     def _of_construction(self, built: Type, arguments: list[Node]) -> Content | None:
         is_container = built.layer in tables.CONTAINER_LAYERS or built.kind is not Kind.MODULE
         # A lone argument may be a layer, which the holder then shares.
-        parts = self._of_parts(arguments, may_be_layers=is_container or len(arguments) == 1)
+        may_share = len(arguments) == 1 and not self._takes_one_setting(built, arguments[0])
+        parts = self._of_parts(arguments, may_be_layers=is_container or may_share)
         return _sum([parts, self._of_type(built, arguments)])
+
+    def _takes_one_setting(self, built: Type, argument: Node) -> bool:
+        """Whether it is a layer such as `BatchNorm2d(width)`, and no module has a part in that."""
+        if any(self._expressions.type(each).holds_modules for each in argument.walk()):
+            return False
+        if built.defined is None:
+            needs_more = (
+                built.layer in tables.LAYERS_WITH_TENSORS and "BatchNorm" not in built.layer
+            )
+            return not needs_more or "options" in argument.text.lower()
+        return any(each.parameters for each in self._program.names.constructors(built.defined))
 
     def _of_parts(self, arguments: list[Node], *, may_be_layers: bool) -> Content | None:
         def is_layer(argument: Node) -> bool:
-            given = self._expressions.type(argument)
+            given, call = self._expressions.type(argument), syntax.as_call(argument)
             if argument.kind == "initializer_list":
                 return any(map(is_layer, argument.children))
-            is_arithmetic = argument.kind in ("binary_expression", "unary_expression")
-            is_unknown = given.kind is Kind.UNKNOWN and not is_arithmetic
-            return given.holds_modules or (
-                may_be_layers and is_unknown and not _is_setting(argument)
-            )
+            is_name = argument.kind == "binary_expression" or (call and call.name == "to_string")
+            is_unknown = given.kind is Kind.UNKNOWN and not is_name
+            return given.holds_modules or (may_be_layers and is_unknown)
 
         return _sum(map(self._of_value, filter(is_layer, arguments)))
 
@@ -181,10 +191,17 @@ class Ownership:
         return Content(state, has_a_mode)
 
 
-def _is_setting(argument: Node) -> bool:
-    """A size or options, by its look: a constant, an element of a list, or a call of a getter."""
-    call = syntax.as_call(argument)
-    return "Options" in argument.text or (call is not None and call.name in ("to_string", "size"))
+def _element_of(container: Node) -> Node | None:
+    if container.parent.kind == "subscript_expression":
+        return container.parent
+    call = syntax.call_on(container)
+    return call.node if call and call.name in tables.ELEMENT_GETTERS else None
+
+
+def _is_type_parameter(name: Node) -> bool:
+    templates = (each for each in name.ancestors() if each.kind == "template_declaration")
+    declared = (each for template in templates for each in template["parameters"].children)
+    return any("type_parameter" in each.kind and each.first.text == name.text for each in declared)
 
 
 def _sum(contents: Iterable[Content | None]) -> Content | None:

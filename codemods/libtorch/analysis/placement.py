@@ -81,6 +81,9 @@ class Placement:
                 places = {each.where: each for each in reversed(tuple(self._of(node)))}
             finally:
                 self._depth -= 1
+            is_a_device = self._expressions.type(node).kind in (Kind.DEVICE, Kind.OPTIONS)
+            if is_a_device and Where.DEVICE in places:  # the run that matters has a GPU
+                places = {Where.DEVICE: places[Where.DEVICE]}
             self._known[node] = tuple(places.values())
         return self._known[node]
 
@@ -159,7 +162,10 @@ class Placement:
 
     def _of_parameter(self, parameter: Variable, function: Function) -> Iterable[Place]:
         given = self._any(self._references.arguments_for(parameter))
-        known = [each for each in given if each.where not in (Where.UNKNOWN, Where.CALLER)]
+        # Only a module's entry is taken to be given what cannot be traced, wherever that lives.
+        is_entry = function.name in ("forward", "operator()")
+        untraced = (Where.UNKNOWN, Where.CALLER) if is_entry else ()
+        known = [each for each in given if each.where not in untraced]
         if given and len(known) == len(given):
             return known
         is_input = function.name == "forward" and parameter in function.parameters[:1]

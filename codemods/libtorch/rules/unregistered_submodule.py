@@ -1,12 +1,12 @@
 """A layer that a module holds, and never registers."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
-from codemods.libtorch import tables
 from codemods.libtorch.analysis.flow import How
-from codemods.libtorch.analysis.meetings import fate_of
+from codemods.libtorch.analysis.meetings import Fate, fate_of
 from codemods.libtorch.analysis.ownership import Content, Ownership
 from codemods.libtorch.analysis.placement import ON_CPU, Place, Where, find
 from codemods.libtorch.analysis.program import Program
@@ -57,8 +57,8 @@ class _Layer:
         self._calls = [use.node for use in computing]
 
     def _computes(self, method: str) -> bool:
-        return method == "forward" or (
-            bool(self._type.defined) and method not in tables.BLIND_METHODS | tables.MODULE_METHODS
+        return method == "forward" or bool(
+            self._type.defined and self._program.classes.methods_named(self._type.defined, method)
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -74,6 +74,8 @@ class _Layer:
             notes = [note(each, "the mode is switched here") for each in handling.mode_switches[:1]]
         else:
             category = Category.CRASH if moved else Category.LATENT
+            if moved and self._cpu_input() and not self._results.meetings:
+                category = Category.IDIOM  # it works, on the CPU
             effect = f"moving `{self._module.name}` leaves it on the CPU"
             gains = "checkpoint keys and trained parameters"
             notes = [note(moved.cause, "the module is moved here")] if moved else []
@@ -106,20 +108,27 @@ class _Layer:
             p for call in calls for each in call.arguments[:1] for p in placement.of_operand(each)
         ]
 
+    def _cpu_input(self) -> Place | None:
+        inputs = self._inputs()
+        return None if find(inputs, Where.DEVICE, Where.MEANT) else find(inputs, *ON_CPU)
+
+    @cached_property
+    def _results(self) -> Fate:
+        return fate_of(self._program, self._calls, 1)
+
     def _stays_on_purpose(self) -> bool:
         """Unused, fed from the CPU, or followed by a move of its result or its weights."""
         inputs = self._inputs()
-        if not self._calls or find(inputs, Where.PINNED):
+        pinned = (each.cause for each in inputs if each.where is Where.PINNED)
+        if not self._calls or any(map(self._is_inside, pinned)):
             return True
         weights = fate_of(self._program, [u.node for u in self._running if u.how is How.FIELD], 1)
         if weights.moves or weights.cpu_uses:
             return True
         is_split = any(
             not find(self._program.placement.target(call), Where.PINNED)
-            for call in filter(
-                None, map(syntax.as_call, fate_of(self._program, self._calls, 1).moves)
-            )
-            if call.node.file is self._calls[0].file and self._is_inside(call.node)
+            for call in filter(None, map(syntax.as_call, self._results.moves))
+            if self._is_inside(call.node)
         )
         return is_split and not find(inputs, Where.DEVICE)
 
@@ -127,8 +136,7 @@ class _Layer:
         return self._program.names.class_around(node) in self._program.classes.family(self._module)
 
     def _edits(self, twin: syntax.Call | None, moved: Place | None) -> Iterator[Edit]:
-        inputs = self._inputs()
-        on_cpu = None if find(inputs, Where.DEVICE) else find(inputs, *ON_CPU)
+        on_cpu = self._cpu_input()
         if moved and on_cpu and self._content.state is State.TENSORS:
             raise CannotEdit(f"its input from {position(on_cpu.cause)} has to be moved too")
         layer = self._type.element if self._type.arguments else self._type
@@ -140,7 +148,7 @@ class _Layer:
         elif twin and self._is_ready_at(twin.node):
             yield from self._registration.in_place_of(twin)
         else:
-            yield from self._registration.of_single(self._definitions)
+            yield from self._registration.of_single(self._definitions, self._fillings)
 
     def _writes(self) -> list[Node]:
         assigned = (each for each in self._definitions if each.is_assignment)

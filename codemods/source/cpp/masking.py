@@ -23,10 +23,13 @@ _NOISE = (
     re.compile(rb"\b([A-Z][A-Z0-9_]*_(?:API|EXPORT)(?=[ \t]+[A-Za-z])|Q_OBJECT\b)"),
     re.compile(rb"\b(TORCH_ARG\s*\()[^;\n]*(,)\s*\w+\s*(\))"),
     re.compile(rb"\b(FORWARD_HAS_DEFAULT_ARGS\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\);?)"),
+    re.compile(rb"(?m)^[ \t]*(#)[ \t]*\r?$"),
     re.compile(rb"(<<<[^;]*?>>>)\s*\("),
     re.compile(rb"\b(__(?:global|device|host|shared|forceinline|restrict)__)"),
 )
-_EMPTY_DEFAULT = re.compile(rb"(?<=\w)\s*=\s*(\{\s*\})\s*[,)]")
+_BRACED_VALUE = re.compile(rb"=\s*(\{(?:[^{};]|\{[^{};]*\})*\})\s*[,)]")
+_BRACKET_OR_END = re.compile(rb"[(){};]")
+_LONGEST_PARAMETER_LIST = 4_000
 _DEVICE_TYPES = ("Device", "DeviceType", "TensorOptions")
 
 
@@ -52,16 +55,27 @@ def _plain(data: bytes) -> bytes:
 
 
 def without_noise(code: bytes) -> bytearray:
-    """Export macros, libtorch's own macros, CUDA's keywords, and `= {}` as a default argument."""
+    """Export macros, libtorch's own macros, CUDA's keywords, and default arguments in braces."""
     masked = bytearray(code)
     spans = [each.span() for each in HOLDER_MACRO.finditer(code)]
     for pattern in _NOISE:
         spans += (span for each in pattern.finditer(code) for span in each.regs[1:])
     for start, end in spans:
         masked[start:end] = code[start:end].translate(_BLANKS)
-    for found in _EMPTY_DEFAULT.finditer(code):
-        masked[found.start(1)], masked[found.end(1) - 1] = b"0 "
+    for found in _BRACED_VALUE.finditer(code):
+        if _is_in_parentheses(code, found.start()):
+            masked[found.start(1) : found.end(1)] = b"0" + found[1][1:].translate(_BLANKS)
     return masked
+
+
+def _is_in_parentheses(code: bytes, offset: int) -> bool:
+    depth = 0
+    start = max(offset - _LONGEST_PARAMETER_LIST, 0)
+    for mark in reversed(_BRACKET_OR_END.findall(code, start, offset)):
+        depth += (mark in b")}") - (mark in b"({")
+        if depth < 0 or mark == b";":
+            return bool(mark == b"(")
+    return False
 
 
 def constructor_arguments(root: Node, code: bytes) -> Iterator[Node]:

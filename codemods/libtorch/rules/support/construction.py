@@ -1,6 +1,6 @@
 """Where a module builds a member, and so where the member can be registered exactly once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -72,20 +72,17 @@ class Construction:
         is_own = function.name == self._module.name and self._is_constructor(function)
         return is_own and (function.name,) not in targets
 
-    def final_writes(self, writes: Sequence[Node]) -> list[Node]:
-        """Of these assignments, those after which the member stays: one in any construction."""
-        final = []
-        for function, own in self._by_function(writes).items():
-            last = own[-1]
-            if any(syntax.may_repeat(each, function.node) for each in own[-1:]):
+    def after_the_last(self, assignments: Sequence[Node]) -> Iterator[Node]:
+        """The statements after which the member stays as it is: one in any construction."""
+        for function, own in self._by_function(assignments).items():
+            if _always_runs_one(function.body, own):
+                yield syntax.statement_in(function.body, own[-1])
+            elif any(syntax.may_repeat(each, function.node) for each in own):
                 raise CannotEdit("it is assigned in a loop")
-            if not syntax.may_be_passed_over(last, function.node):
-                final.append(last)
             elif all(syntax.exclude_each_other(*pair) for pair in combinations(own, 2)):
-                final += own
+                yield from (each.parent for each in own)
             else:
                 raise CannotEdit("it may be assigned twice")
-        return final
 
     def after_all(self, writes: Sequence[Node]) -> list[Point]:
         """Where a container has been filled."""
@@ -148,3 +145,13 @@ class Construction:
             return None
         self._require_one_run(resets[0])
         return Point(resets[0].body)
+
+
+def _always_runs_one(statement: Node, expressions: Sequence[Node]) -> bool:
+    """Or else throws."""
+    if statement.kind in ("compound_statement", "else_clause"):
+        return any(_always_runs_one(each, expressions) for each in statement.children)
+    if statement.kind == "if_statement":
+        sides = (statement["consequence"], statement["alternative"])
+        return all(_always_runs_one(each, expressions) for each in sides)
+    return statement.kind == "throw_statement" or statement.first in expressions

@@ -69,22 +69,28 @@ class Registration:
         is_hidden = scopes.local(name, place) or scopes.local(name, place.last) or name == "i"
         owner = self._program.names.class_around(place)
         is_inherited = owner is not None and owner is not self._module and owner.is_template
-        return f"this->{name}" if is_hidden or is_inherited else name
+        mentions = self._program.references.mentions(self._member)
+        is_the_style = 2 * sum(syntax.is_this(each.first) for each in mentions) > len(mentions)
+        return f"this->{name}" if is_hidden or is_inherited or is_the_style else name
 
     def _statement(self, point: Point) -> list[str]:
         member = self._spelled_member(point.block)
         value = f"{member}.ptr()" if self._type.layer == "AnyModule" else member
         return [f'{self._spelled_verb(point.block)}("{self.key}", {value});']
 
-    def of_single(self, definitions: Sequence[Definition]) -> Iterator[Edit]:
+    def of_single(
+        self, definitions: Sequence[Definition], fillings: Sequence[Node] = ()
+    ) -> Iterator[Edit]:
         assignments = [each.value.parent for each in definitions if each.is_assignment]
         if not assignments:
-            yield from self._of_initialised()
-        for assignment in self._construction.final_writes(assignments):
-            self._require_before_own_move(assignment)
-            yield from self._of_assigned(assignment)
+            yield from self._of_initialised(fillings)
+        for assignment in assignments:
+            self._require_plain(assignment)
+        for statement in self._construction.after_the_last(assignments):
+            self._require_before_own_move(statement)
+            yield from self._after(statement, assignments)
 
-    def _of_initialised(self) -> Iterator[Edit]:
+    def _of_initialised(self, fillings: Sequence[Node]) -> Iterator[Edit]:
         if not self._program.names.constructors(self._module):
             yield from self._in_declaration()
             return
@@ -92,7 +98,12 @@ class Registration:
         if not points:
             raise CannotEdit("no constructor builds it")
         for point in points:
-            anchor = self._neighbour(point.block)
+            inside = (each for each in fillings if point.block.contains(each))
+            filled = [syntax.statement_in(point.block, each) for each in inside]
+            anchors = (
+                e for e in (*filled, self._neighbour(point.block)) if e and not self._own_move(e)
+            )
+            anchor = max(anchors, key=lambda each: each.start, default=None)
             yield from edits.add_statements(point.block, anchor, self._statement(point))
 
     def _in_declaration(self) -> list[Edit]:
@@ -111,21 +122,34 @@ class Registration:
         closing = edits.surround(value.last, "", ")" * opening.count("("))
         return [*edits.surround(value.first, opening, ""), *closing]
 
-    def _of_assigned(self, assignment: Node) -> list[Edit]:
-        value, statement = assignment["right"], assignment.parent
-        if statement.kind != "expression_statement":
+    def _require_plain(self, assignment: Node) -> None:
+        target, value = assignment["left"], syntax.unwrapped(assignment["right"])
+        if assignment.parent.kind != "expression_statement":
             raise CannotEdit("its assignment is part of a larger expression")
-        is_own = assignment["left"].kind == "identifier" or syntax.is_this(assignment["left"].first)
-        if not is_own or any(each.kind == "null" for each in value.walk() if each.parent is value):
-            raise CannotEdit("it may be assigned nothing")
-        block = statement.parent
+        if target.kind == "field_expression" and not syntax.is_this(target.first):
+            raise CannotEdit("it is assigned from outside")
+        sides = (value["consequence"], value["alternative"])
+        if any(map(syntax.is_null, sides)) or (syntax.is_null(value) and self._is_last(assignment)):
+            raise CannotEdit("it may be empty")
+
+    def _is_last(self, assignment: Node) -> bool:
+        body = assignment.enclosing("function_definition")
+        later = (each.value for each in self._program.references.definitions(self._member))
+        return not any(
+            body.contains(each) and each.start > assignment.end
+            for each in later
+            if not syntax.may_be_passed_over(each, body)
+        )
+
+    def _after(self, statement: Node, assignments: Sequence[Node]) -> list[Edit]:
+        block, value = statement.parent, statement.first["right"]
         can_follow = block.kind == "compound_statement"
+        given = self._program.expressions.type(value)
+        # `register_module` gives a pointer back, which an `AnyModule` does not accept.
+        is_layer = given.is_shared and self._type.layer != "AnyModule"
+        can_wrap = statement.first in assignments and (is_layer or self._type.kind is Kind.TENSOR)
         separate = sum(each.node.parent.kind == "expression_statement" for each in self._siblings)
-        built = self._program.expressions.constructed(value)
-        # `register_module` gives a pointer back, which only a holder of the same layer accepts.
-        fits = self._type.kind is Kind.TENSOR or (built is not None and built.is_shared)
-        is_the_style = 2 * separate <= len(self._siblings)
-        if fits and self._type.layer != "AnyModule" and (is_the_style or not can_follow):
+        if can_wrap and not (can_follow and 2 * separate > len(self._siblings)):
             return edits.surround(value, f'{self._spelled_verb(value)}("{self.key}", ', ")")
         if not can_follow:
             raise CannotEdit("its assignment has no braces around it")
