@@ -82,7 +82,7 @@ class Ownership:
             return self._of_value(filling["right"])
         if call.name == "emplace_back" and container.element.is_holder:
             return self._of_construction(container.element, call.arguments)
-        return self._of_parts(call.arguments, may_be_layers=True)
+        return self._of_parts(call.arguments[-1:], may_be_layers=True)  # a key may come first
 
     @memoised
     def _of_value(self, value: Node) -> Content | None:
