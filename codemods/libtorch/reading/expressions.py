@@ -72,7 +72,7 @@ class Expressions:
     def _item_type(self, iterated: Node) -> Type:
         container = self.type(iterated)
         if container.kind is Kind.UNKNOWN and "loader" in iterated.text.lower():
-            return Type(Kind.BATCH)  # a loader's type is a template parameter, or `auto`
+            return Type(Kind.BATCH)  # a loader is passed on as a template's argument
         return UNKNOWN if container.kind is Kind.MAP else container.element
 
     @memoised
@@ -156,6 +156,8 @@ class Expressions:
             return Type(Kind.OPTIONS) if name in tables.OPTION_SETTERS else TENSOR
         if self._names.library_name(call.callee, "torch::jit::load".__eq__):
             return Type(Kind.SCRIPT)
+        if call.name == "make_data_loader":
+            return Type(Kind.SEQUENCE, arguments=(Type(Kind.BATCH),))
         if call.name == "static_cast":
             return self.written(syntax.template_arguments(call.callee)[0])
         if call.callee.kind == "primitive_type" or call.name in _NUMBER_FUNCTIONS:

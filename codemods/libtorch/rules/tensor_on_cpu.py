@@ -140,7 +140,7 @@ class _Devices:
         calls = filter(None, (syntax.call_on(e) or syntax.call_with(e) for e in mentions))
         if any(call.name in ("defined", "move") for call in calls):
             return False
-        if variable.is_parameter and variable.initialiser:
+        if variable.is_parameter == bool(variable.initialiser):  # it has a default, or no value
             return False
         if program.expressions.scopes.local(variable.name, place) != variable:
             return False

@@ -18,7 +18,7 @@ REPAIRS = {
     "a parameter": (
         using(
             f"{X}run(model, x, device);",
-            "Tensor run(nn::Linear m, Tensor x, Device device) {\n  x.to(device);\n  return m(x);\n}",
+            "auto run(nn::Linear m, Tensor x, Device device) {\n  x.to(device);\n  return m(x);\n}",
         ),
         ASSIGNED,
     ),
@@ -31,9 +31,7 @@ REPAIRS = {
         ASSIGNED,
     ),
     "TorchScript loaded onto the device": (
-        script(
-            f'auto model = torch::jit::load("m.pt", device);\n{X}x.to(device);\nmodel.forward({{x}});'
-        ),
+        script(f'auto model = jit::load("m.pt", device);\n{X}x.to(device);\nmodel.forward({{x}});'),
         ASSIGNED,
     ),
     "the parts of a batch": (

@@ -17,7 +17,7 @@ FACTORIES = {
     "torch::eye(4)": "torch::eye(4, x.device())",
     "torch::full({4}, 0.5)": "torch::full({4}, 0.5, x.device())",
     "torch::tensor({1, 2, 3, 4})": "torch::tensor({1, 2, 3, 4}, x.device())",
-    "torch::ones({4}, torch::kLong)": "torch::ones({4}, torch::dtype(torch::kLong).device(x.device()))",
+    "torch::ones({4}, kLong)": "torch::ones({4}, torch::dtype(kLong).device(x.device()))",
     "torch::ones({4}, x.dtype())": "torch::ones({4}, torch::dtype(x.dtype()).device(x.device()))",
     "torch::ones({4}, TensorOptions().dtype(kInt))": (
         "torch::ones({4}, TensorOptions().dtype(kInt).device(x.device()))"
@@ -47,6 +47,10 @@ REPAIRS = {
     "an accumulator": (computing(f"{T}for (int i = 0; i < 2; ++i) t += fc(x);\nreturn t;"), MADE),
     "a state": (computing(f"{T}for (int i = 0; i < 2; ++i) t = fc(t + x);\nreturn t;"), MADE),
     "in a tuple": (computing(f"{T}return fc(x, std::make_tuple(t, t));"), MADE),
+    "not from a tensor that may be undefined": (
+        computing(f"Tensor h;\nif (rand()) h = fc(x);\n{T}if (rand()) return h + t;\nreturn x;"),
+        MADE,
+    ),
     "in a library": (computing(f"{T}return x + t;", run=None), MADE),
     "in a helper without an input": (
         computing("return fc(x) + start();", "Tensor start() {\n  return torch::zeros({4});\n}"),

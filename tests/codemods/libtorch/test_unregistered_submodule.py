@@ -102,7 +102,7 @@ REPAIRS = {
     "made by a helper": (
         module(
             "fc = dense();",
-            above="nn::Linear dense() { nn::Linear made(4, 2); nn::init::zeros_(made->bias); return made; }",
+            above="nn::Linear dense() { nn::Linear made(4, 2); use(made->bias); return made; }",
         ),
         ["-fc = dense();", '+fc = register_module("fc", dense());'],
     ),
@@ -414,7 +414,7 @@ def test_unsafe(case):
 SAFE = {
     "only run": RUN,
     "evaluated": f"net.eval();\n{RUN}",
-    "another module is trained": f"nn::Linear other(2, 2); optim::SGD o(other->parameters(), 1);\n{RUN}",
+    "another module is trained": f"nn::Linear other(2, 2); use(other->parameters());\n{RUN}",
     "a tensor is saved": f"{RUN}\ntorch::save(torch::ones({{2}}), path);",
 }
 
