@@ -1,5 +1,6 @@
 """Which C++ files see which. It is found by patterns, so nothing has to be parsed for it."""
 
+import codecs
 import os
 import posixpath
 import re
@@ -10,7 +11,8 @@ from functools import cached_property
 from codemods.source import Project
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\r\n]+)')
-_ABOUT_TORCH = (b"torch", b"ATen/", "torch".encode("utf-16-le"))
+_ABOUT_TORCH = (b"torch", b"ATen/")
+_UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # These hold the definitions for the header that includes them.
 _CONTINUATIONS = (".inl", ".ipp", ".tpp", "-inl.h")
 
@@ -24,9 +26,14 @@ class Includes:
     @cached_property
     def about_torch(self) -> set[str]:
         """The files that name it, and those that include one of them."""
-        stored = self._project.stored
-        direct = [p for p in self._project.cpp_paths if any(w in stored(p) for w in _ABOUT_TORCH)]
+        paths = self._project.cpp_paths
+        direct = [p for p in paths if any(word in self.searchable(p) for word in _ABOUT_TORCH)]
         return set(_closure(direct, lambda path: self._includers[path]))
+
+    def searchable(self, path: str) -> bytes:
+        """Also of a file that cannot be parsed: it has to be known that it takes part."""
+        data = self._project.stored(path)
+        return data.replace(b"\0", b"") if data.startswith(_UTF_16_MARKS) else data
 
     def seen_from(self, path: str) -> list[str]:
         """The file, and all that it includes; the nearest first."""
@@ -48,7 +55,7 @@ class Includes:
             by_name[posixpath.basename(path)].append(path)
         included: dict[str, list[str]] = {path: [] for path in paths}
         for path in paths:
-            for bracket, spelled in _INCLUDE.findall(self._project.data(path)):
+            for bracket, spelled in _INCLUDE.findall(self.searchable(path)):
                 name = os.fsdecode(spelled).replace("\\", "/")
                 candidates = by_name.get(posixpath.basename(name), ())
                 for header in _resolve(path, name, candidates, is_quoted=bracket == b'"'):

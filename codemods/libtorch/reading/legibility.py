@@ -46,6 +46,8 @@ class Legibility:
         methods = [method for each in family for method in self._names.methods(each)]
         if self.syntax_error(module) or any(map(self._has_opaque_macro, methods)):
             return False
+        if self._names.has_unread_users(module.node):
+            return False
         needed = {each.name for each in family} | {"to", "reset", "forward"}
         needed |= {call.name for each in methods for call in syntax.calls_in(each.node)}
         return not any(needed.intersection(self._undefined(each)) for each in family)

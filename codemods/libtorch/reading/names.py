@@ -29,14 +29,14 @@ class Names:
     """Files are parsed only once a name that they hold is asked for."""
 
     def __init__(self, project: Project, includes: Includes) -> None:
-        self.project = project
+        self._project = project
         self.includes = includes
         self.errors: dict[str, str] = {}
 
     @memoised
     def file(self, path: str) -> CppSource | None:
         try:
-            source = self.project.text(path)
+            source = self._project.text(path)
         except SourceError as error:
             self.errors[path] = str(error)
             return None
@@ -48,9 +48,9 @@ class Names:
 
     @memoised
     def holds(self, path: str, word: str) -> bool:
-        data, needle = self.project.stored(path), word.encode()
+        data, needle = self.includes.searchable(path), word.encode()
         if needle not in data:
-            return not word.isascii() or needle.decode().encode("utf-16-le") in data
+            return not word.isascii()  # its bytes depend on the file's encoding
         return re.search(rb"%s(?!\w)(?<!\w%s)" % ((re.escape(needle),) * 2), data) is not None
 
     @memoised
@@ -72,6 +72,10 @@ class Names:
         """Those that see the declaration and hold the word."""
         paths = self.includes.seeing(declaration.file.path)
         return list(filter(None, (self.file(each) for each in paths if self.holds(each, word))))
+
+    def has_unread_users(self, declaration: Node) -> bool:
+        """Whether a file that sees it could not be parsed at all."""
+        return not all(map(self.file, self.includes.seeing(declaration.file.path)))
 
     def named_type(self, name: Name, place: Node) -> Named | None:
         """One that the project declares. Two of a name, as under `#if`, count as none."""
@@ -120,7 +124,7 @@ class Names:
 
     @memoised
     def _own_usings(self, path: str) -> tuple[list[Name], dict[str, Name]]:
-        data = self.project.data(path)
+        data = self._project.data(path)
         namespaces, aliases = [], {}
         for is_namespace, spelled in _USING.findall(data):
             name = tuple(spelled.decode().split("::"))

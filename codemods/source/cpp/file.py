@@ -42,6 +42,7 @@ class CppSource(Text):
 
     def _parse(self, code: bytearray) -> Node:
         root = _parser().parse(bytes(code)).root_node
+        _check_depth(root)
         self.syntax_errors = _count_errors(root)
         return Node(self, root, None)
 
@@ -94,6 +95,17 @@ class CppSource(Text):
 @cache
 def _parser() -> tree_sitter.Parser:
     return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cpp.language()))
+
+
+def _check_depth(root: tree_sitter.Node) -> None:
+    """Only a node with many descendants can be deep, so few have to be entered."""
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if depth > limits.MAX_DEPTH:
+            raise limits.too_deep()
+        if depth + node.descendant_count > limits.MAX_DEPTH:
+            pending += ((child, depth + 1) for child in node.named_children)
 
 
 def _count_errors(root: tree_sitter.Node) -> int:
