@@ -1,5 +1,6 @@
 """From a project's C++ files to their findings."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,10 @@ from codemods.offers import Offers
 from codemods.selection import Selection
 from codemods.source import Project
 
+# The base class, or the namespace by which it may be named more briefly.
+_MODULE_BASE = re.compile(rb"nn(::(Module|Cloneable|\w+Impl)\b|\s*[;{])")
+_MOVE = re.compile(rb"[.>]\s*(to|cuda|cpu)\s*\(")
+
 
 class Report(NamedTuple):
     findings: list[Finding]
@@ -21,7 +26,7 @@ class Report(NamedTuple):
 
 def check_cpp(project: Project, targets: Collection[str], selection: Selection) -> Report:
     includes = Includes(project)
-    relevant = sorted(includes.about_torch.intersection(targets))
+    relevant = _worth_parsing(includes, targets)
     errors = {path: why for path in targets if (why := project.reading_error(path))}
     if not relevant:
         return Report([], errors, [])
@@ -32,6 +37,16 @@ def check_cpp(project: Project, targets: Collection[str], selection: Selection) 
     offers = Offers(project, set(relevant).difference(errors), selection)
     in_targets = sorted(note for note in skipped if note.site.path in targets)
     return Report(_joined(offers.of(found)), errors | offers.errors, in_targets)
+
+
+def _worth_parsing(includes: Includes, targets: Collection[str]) -> list[str]:
+    """Those that use libtorch, and may define a module or move a tensor."""
+    with_torch = includes.in_reach_of(lambda data: b"torch" in data or b"ATen/" in data)
+    paths = sorted(with_torch.intersection(targets))
+    if not paths:
+        return []
+    with_modules = includes.in_reach_of(_MODULE_BASE.search)
+    return [p for p in paths if p in with_modules or _MOVE.search(includes.searchable(p))]
 
 
 def _joined(findings: Sequence[Finding]) -> list[Finding]:

@@ -150,26 +150,28 @@ class _Follower:
     ) -> None:
         if is_written_to:
             self.fate.writes.append(result)
-        placed = [(other, self._program.placement.of_operand(other)) for other in others]
-        has_left = [self._note(node, *each, rank, is_written_to) for each in placed if each[1]]
-        if not any(has_left):
+        placed = [(other, places) for other in others if (places := self._places_of(other))]
+        away = ((other, find(places, Where.DEVICE, Where.CALLER)) for other, places in placed)
+        meetings = [Meeting(node, other, place, is_written_to) for other, place in away if place]
+        if meetings and (rank > 0 or is_written_to):
+            self.fate.meetings += meetings
+        for other, places in placed:
+            if meant := find(places, Where.MEANT):
+                self.fate.meant.append(meant.cause)
+            elif not meetings and not is_on_cpu(places):
+                self.fate.unknown_uses.append(other)
+            elif not meetings and not self._is_scalar(other):
+                self.fate.partners.append(other)
+        if not meetings:
             self.pending.append((result, rank))
 
-    def _note(
-        self, node: Node, other: Node, places: Places, rank: int, is_written_to: bool
-    ) -> bool:
-        """Whether the result is no longer on the CPU."""
-        if away := find(places, Where.DEVICE, Where.CALLER):
-            if rank > 0 or is_written_to:
-                self.fate.meetings.append(Meeting(node, other, away, is_written_to))
-            return True
-        if meant := find(places, Where.MEANT):
-            self.fate.meant.append(meant.cause)
-        elif not is_on_cpu(places):
-            self.fate.unknown_uses.append(other)
-        elif not self._is_scalar(other):
-            self.fate.partners.append(other)
-        return False
+    def _places_of(self, operand: Node) -> Places:
+        """A layer with weights needs its input beside them."""
+        given = self._expressions.type(operand)
+        if given.kind not in (Kind.MODULE, Kind.SCRIPT):
+            return self._program.placement.of_operand(operand)
+        is_plain = given.layer in tables.PLAIN_LAYERS or given.layer in tables.LAYERS_WITH_A_MODE
+        return () if is_plain else self._program.placement.of_module(operand)
 
     def _is_scalar(self, node: Node) -> bool:
         factory = self._program.factories.read(node)
@@ -244,22 +246,14 @@ class _Follower:
             for parameter in filter(None, (each.parameters[index] for each in targets)):
                 self._store(parameter.node, Slot(parameter), rank)
         elif module:
-            self._enter(call, module, node, rank)
+            others = (each for each in (module, *call.arguments) if each is not node)
+            self._meet(node, others, call.node, rank, is_written_to=False)
         elif call.name in tables.FILLERS and call.receiver:
             self._store(node, self._program.reaching.slot(call.receiver), rank)
         elif call.name in _PACKERS:
             self.pending.append((call.node, rank))
         elif call.name not in _ANY_DEVICE and "init" not in syntax.name_of(call.callee):
             self.fate.unknown_uses.append(call.node)
-
-    def _enter(self, call: Call, module: Node, node: Node, rank: int) -> None:
-        """A layer with weights needs its operands beside them."""
-        layer = self._expressions.type(module).layer
-        others = [each for each in call.arguments if each is not node]
-        is_plain = layer in tables.PLAIN_LAYERS or layer in tables.LAYERS_WITH_A_MODE
-        places = () if is_plain else self._program.placement.of_module(module)
-        if not (places and self._note(node, module, places, rank, False)):
-            self._meet(node, others, call.node, rank, is_written_to=False)
 
     def _compute(self, call: Call, node: Node, others: list[Node], rank: int) -> None:
         name = call.name.removesuffix("_")

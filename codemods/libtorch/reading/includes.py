@@ -11,7 +11,6 @@ from functools import cached_property
 from codemods.source import Project
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\r\n]+)')
-_ABOUT_TORCH = (b"torch", b"ATen/")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # These hold the definitions for the header that includes them.
 _CONTINUATIONS = (".inl", ".ipp", ".tpp", "-inl.h")
@@ -23,11 +22,9 @@ class Includes:
         self._seen_from: dict[str, list[str]] = {}
         self._seeing: dict[str, list[str]] = {}
 
-    @cached_property
-    def about_torch(self) -> set[str]:
-        """The files that name it, and those that include one of them."""
-        paths = self._project.cpp_paths
-        direct = [p for p in paths if any(word in self.searchable(p) for word in _ABOUT_TORCH)]
+    def in_reach_of(self, is_a_source: Callable[[bytes], object]) -> set[str]:
+        """The files whose text passes the test, and those that include one of them."""
+        direct = [p for p in self._project.cpp_paths if is_a_source(self.searchable(p))]
         return set(_closure(direct, lambda path: self._includers[path]))
 
     def searchable(self, path: str) -> bytes:

@@ -39,9 +39,11 @@ def test_each_layer_exists(layers):
 
 
 def test_which_layers_have_tensors(layers):
-    member = re.compile(r"^  (Tensor|std::vector<Tensor>|Linear|ModuleList|AnyModule) \w+", re.M)
+    member = re.compile(
+        r"^  (Tensor|std::vector<Tensor>|Linear|ModuleList|AnyModule) \w+( = nullptr)?[;,{]", re.M
+    )
     listed = tables.LAYERS - tables.CONTAINER_LAYERS
-    found = {name for name in listed if member.search(layers[name].replace("Tensor forward", ""))}
+    found = {name for name in listed if member.search(layers[name])}
     # A loss has a weight only if it is given one, which devfix does not follow.
     found = {name for name in found if not name.endswith("Loss")}
     assert found == tables.LAYERS_WITH_TENSORS | tables.OPTIONAL_TENSORS.keys()

@@ -11,7 +11,6 @@ def computing(forward, members="", **options):
 
 FACTORIES = {
     "torch::zeros({2, 4})": "torch::zeros({2, 4}, x.device())",
-    "zeros({2, 4})": "zeros({2, 4}, x.device())",
     "at::ones(x.sizes())": "at::ones(x.sizes(), x.device())",
     "torch::arange(0, x.size(1))": "torch::arange(0, x.size(1), x.device())",
     "torch::eye(4)": "torch::eye(4, x.device())",
@@ -23,7 +22,7 @@ FACTORIES = {
         "torch::ones({4}, TensorOptions().dtype(kInt).device(x.device()))"
     ),
     "torch::randperm(4)": "torch::randperm(4).to(x.device())",  # with options, it would be float
-    "torch::from_blob(data(), {4})": "torch::from_blob(data(), {4}).to(x.device())",
+    "torch::from_blob(p, {4})": "torch::from_blob(p, {4}).to(x.device())",
     "torch::ones({4, 4}).tril().to(kBool)": "torch::ones({4, 4}, x.device()).tril().to(kBool)",
 }
 
@@ -46,7 +45,10 @@ REPAIRS = {
     "meets a layer's result": (computing(f"{T}auto h = fc(x).relu();\nreturn h * t;"), MADE),
     "an accumulator": (computing(f"{T}for (int i = 0; i < 2; ++i) t += fc(x);\nreturn t;"), MADE),
     "a state": (computing(f"{T}for (int i = 0; i < 2; ++i) t = fc(t + x);\nreturn t;"), MADE),
-    "in a tuple": (computing(f"{T}return fc(x, std::make_tuple(t, t));"), MADE),
+    "in a tuple": (
+        computing(f"{T}return std::get<0>(cell(x, std::make_tuple(t, t)));", "nn::LSTMCell cell;"),
+        MADE,
+    ),
     "not from a tensor that may be undefined": (
         computing(f"Tensor h;\nif (rand()) h = fc(x);\n{T}if (rand()) return h + t;\nreturn x;"),
         MADE,
