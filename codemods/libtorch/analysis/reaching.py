@@ -64,6 +64,7 @@ class Reaching:
         first = self._expressions.type(call.arguments[0]) if call.arguments else None
         return None if first and first.kind is Kind.DTYPE else self.slot(call.receiver)
 
+    @memoised
     def sources(self, slot: Slot, use: Node) -> list[Node]:
         """Values; discarded moves; statements that may overwrite it; or the variable's own name,
         for what it holds on entry."""
@@ -95,8 +96,15 @@ class Reaching:
         return found
 
     def reached_by(self, source: Node, slot: Slot) -> list[Node]:
-        reads = (each for each in self.mentions(slot) if not is_assigned(each))
-        return [each for each in reads if source in self.sources(slot, each)]
+        return self._readers(slot).get(source, [])
+
+    @memoised
+    def _readers(self, slot: Slot) -> dict[Node, list[Node]]:
+        readers: dict[Node, list[Node]] = {}
+        for mention in (each for each in self.mentions(slot) if not is_assigned(each)):
+            for source in self.sources(slot, mention):
+                readers.setdefault(source, []).append(mention)
+        return readers
 
     @memoised
     def _writes(self, slot: Slot) -> list[_Write]:

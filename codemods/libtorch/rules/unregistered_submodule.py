@@ -125,12 +125,10 @@ class _Layer:
         weights = fate_of(self._program, [u.node for u in self._running if u.how is How.FIELD], 1)
         if weights.moves or weights.cpu_uses:
             return True
-        is_split = any(
-            not find(self._program.placement.target(call), Where.PINNED)
-            for call in filter(None, map(syntax.as_call, self._results.moves))
-            if self._is_inside(call.node)
-        )
-        return is_split and not find(inputs, Where.DEVICE)
+        if find(inputs, Where.DEVICE):
+            return False
+        moves = filter(None, map(syntax.as_call, filter(self._is_inside, self._results.moves)))
+        return any(not find(self._program.placement.target(each), Where.PINNED) for each in moves)
 
     def _is_inside(self, node: Node) -> bool:
         return self._program.names.class_around(node) in self._program.classes.family(self._module)
