@@ -59,8 +59,7 @@ class Scope:
         for site in {
             site for each in found for site in (each.site, *(n.site for n in each.related))
         }:
-            source = project.source(site.path)
-            statement = next(s for s in source.tree.body if (s.end_lineno or 0) >= site.line)
+            statement = project.source(site.path).top_statement(site.line)
             if not isinstance(statement, Definition) or not statement.name.isascii():
                 return importers
             names.append(statement.name.encode())

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, group_by
-from codemods.rules.support.stranded import gravest, stranded_modules
+from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import code, evidence
 
 
 def check(context: Context) -> Iterator[Finding]:
     built_late = (each for each in stranded_modules(context) if each.in_forward)
     for site, group in group_by(built_late, lambda each: each.built).items():
-        conflict, node = gravest(group).conflict, context.node(site, ast.expr)
+        conflict, node = gravest_stranded(group).conflict, context.node(site, ast.expr)
         name = code(node) if node else "the layer"
         yield Finding(
             context.category(conflict.device, site) or Category.LATENT,

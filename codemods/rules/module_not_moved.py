@@ -8,7 +8,7 @@ from codemods.analysis.waypoints import Note
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.move_edits import move_edits
-from codemods.rules.support.stranded import gravest, stranded_modules
+from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import code, evidence
 from codemods.source import Site
 
@@ -23,7 +23,7 @@ def check(context: Context) -> Iterator[Finding]:
         movable = next((w for w in handles if context.plan.can_move(w, w)), None)
         found.append((movable.site if movable else each.built, movable, each))
     for site, group in group_by(found, lambda entry: entry[0]).items():
-        stranded = gravest([each for _, _, each in group])
+        stranded = gravest_stranded([each for _, _, each in group])
         movable = group[0][1]
         name = _name(context, site)
         related = [Note(stranded.built, "it is built on the CPU here")] * (stranded.built != site)

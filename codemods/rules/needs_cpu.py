@@ -10,7 +10,7 @@ from codemods.analysis.waypoints import DeviceKind, Holds, Note
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
-from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.move_edits import item_name
 from codemods.rules.support.wording import code, placement
 from codemods.source import Site
@@ -23,7 +23,7 @@ def check(context: Context) -> Iterator[Finding]:
         return
     visits = group_by(((site, use) for use in uses for site in use.operands), lambda pair: pair[0])
     for site, group in group_by(faulty, lambda use: _operand(context, use, set(visits))).items():
-        use = min(group, key=lambda each: each.device is DeviceKind.FOLLOWED)
+        use = gravest(group, lambda each: each.device)
         node, category = context.node(site, ast.expr), context.category(use.device, site)
         if node is None or category is None:
             continue

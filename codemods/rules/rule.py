@@ -69,8 +69,7 @@ class Context:
             return Category.CRASH
         if is_test_file(site.path):
             return None
-        body = self.source(site).tree.body
-        outer = next((s for s in body if (s.end_lineno or 0) >= site.line), None)
+        outer = self.source(site).top_statement(site.line)
         return None if _FEEDS_A_LOADER.search(getattr(outer, "name", "")) else Category.LATENT
 
     @cached_property
@@ -110,6 +109,11 @@ def group_by(items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def gravest(items: Iterable[V], device_of: Callable[[V], DeviceKind]) -> V:
+    """The first that is a crash, or else the first that is latent."""
+    return min(items, key=lambda each: device_of(each) is DeviceKind.FOLLOWED)
 
 
 def attempt(

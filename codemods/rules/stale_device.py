@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.waypoints import DeviceKind, Stop, Waypoint
+from codemods.analysis.waypoints import Stop, Waypoint
 from codemods.edits import Edit, expressions
 from codemods.findings import Category, Finding
-from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.device_text import device_at
 from codemods.rules.support.wording import code, evidence
 
@@ -20,7 +20,7 @@ def check(context: Context) -> Iterator[Finding]:
         if last.root.stop is Stop.REMEMBERED
     ]
     for site, group in group_by(pairs, lambda pair: pair[1].root.site).items():
-        conflict, last = min(group, key=lambda pair: pair[0].device is DeviceKind.FOLLOWED)
+        conflict, last = gravest(group, lambda pair: pair[0].device)
         node, category = context.node(site, ast.expr), context.category(conflict.device, site)
         if node is None or category is None:
             continue

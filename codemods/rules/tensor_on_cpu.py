@@ -7,10 +7,10 @@ from functools import partial
 
 from codemods.analysis.pytorch import tables
 from codemods.analysis.syntax import last_name
-from codemods.analysis.waypoints import ORIGINS, Conflict, DeviceKind, Note, Stop, Waypoint
+from codemods.analysis.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding, Fix
-from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.device_text import device_at
 from codemods.rules.support.move_edits import move_edits, name_of
 from codemods.rules.support.wording import code, consumer, entry_point, evidence
@@ -45,7 +45,7 @@ def check(context: Context) -> Iterator[Finding]:
         if any(each.move_at and each.move_at.stop is Stop.DISCARD for each in group):
             continue
         for place, same in group_by(group, _place_of_fix).items():
-            meeting = min(same, key=lambda each: each.conflict.device is DeviceKind.FOLLOWED)
+            meeting = gravest(same, lambda each: each.conflict.device)
             if place not in fixes or place is None:
                 fixes[place] = _fix(context, meeting)
             finding = _finding(context, meeting, *fixes[place])

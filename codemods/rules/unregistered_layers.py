@@ -10,7 +10,7 @@ from codemods.edits import CannotEdit, Edit, expressions, statements, style
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.stranded import gravest, stranded_modules
+from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import evidence
 from codemods.source import Source
 
@@ -29,7 +29,7 @@ _RESERVED_KEYS = frozenset(
 def check(context: Context) -> Iterator[Finding]:
     held = [(each.container, each) for each in stranded_modules(context) if each.container]
     for site, group in group_by(held, lambda pair: pair[0].store).items():
-        conflict = gravest([each for _, each in group]).conflict
+        conflict = gravest_stranded([each for _, each in group]).conflict
         source, target = context.source(site), context.node(site, ast.Attribute)
         if target is None:
             continue

@@ -10,7 +10,7 @@ from codemods.analysis.waypoints import Conflict, DeviceKind, Note, Stop, Waypoi
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
-from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import evidence
 from codemods.source import Source
 
@@ -27,7 +27,7 @@ def check(context: Context) -> Iterator[Finding]:
     ]
     stores = group_by(context.facts.attribute_stores, lambda store: store.first)
     for group in group_by(pairs, lambda pair: _attribute(context, pair[1].root)).values():
-        conflict, last = min(group, key=lambda pair: pair[0].device is DeviceKind.FOLLOWED)
+        conflict, last = gravest(group, lambda pair: pair[0].device)
         firsts = {waypoint.root.site for _, waypoint in group}
         movable = all(context.plan.choice(waypoint) for _, waypoint in group)
         known = [store for first in sorted(firsts) for store in stores.get(first, [])]

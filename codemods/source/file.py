@@ -123,6 +123,10 @@ class Source(Text):
         """The innermost statement that holds `node`, or `node` if it is one."""
         return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
 
+    def top_statement(self, line: int) -> ast.stmt | None:
+        """The module's own statement at this line, or else the next."""
+        return next((each for each in self.tree.body if (each.end_lineno or 0) >= line), None)
+
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statement with its siblings."""
         fields = (value for _, value in ast.iter_fields(self.parent(statement)))

@@ -2,7 +2,7 @@
 
 from codemods.analysis.facts import StrandedModule
 from codemods.analysis.waypoints import DeviceKind
-from codemods.rules.rule import Context
+from codemods.rules.rule import Context, gravest
 
 
 def stranded_modules(context: Context) -> list[StrandedModule]:
@@ -21,5 +21,5 @@ def _is_up_to_caller(stranded: StrandedModule) -> bool:
     return stranded.conflict.device is DeviceKind.FOLLOWED and stranded.container is None
 
 
-def gravest(group: list[StrandedModule]) -> StrandedModule:
-    return min(group, key=lambda each: each.conflict.device is DeviceKind.FOLLOWED)
+def gravest_stranded(group: list[StrandedModule]) -> StrandedModule:
+    return gravest(group, lambda each: each.conflict.device)
