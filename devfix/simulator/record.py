@@ -13,6 +13,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+NATIVE_ERRORS = ("c10::Error", "SIGSEGV")  # how a fault ends a libtorch program
+
 
 class FaultKind(str, Enum):
     MIXED_DEVICES = "mixed-devices"
@@ -78,6 +80,11 @@ class Fault:
 
     library_call: Location | None
     """The line at fault, if it is in an installed package other than torch."""
+
+    @property
+    def is_native(self) -> bool:
+        """In a libtorch program, operands have no ancestry, and the stack needs `-g`."""
+        return self.error in NATIVE_ERRORS
 
     @property
     def identity(self) -> tuple[object, ...]:
