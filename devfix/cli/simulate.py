@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -32,12 +33,41 @@ def simulate(
     except ValueError as error:
         fail(f"--gpus: {error}")
     with tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True) as folder:
-        status = run(command, simulated_environment(settings, Path(folder)))
+        status = run_simulated(command, settings, Path(folder))
         report(read_record(Path(folder)), settings, status)
     raise typer.Exit(status)
 
 
-def run(command: list[str], environment: dict[str, str]) -> int:
+def run_simulated(command: list[str], settings: Settings, folder: Path) -> int:
+    from devfix.standin import Session, StandinError  # the static commands need not load it
+    from devfix.standin.commands import links_libtorch, may_run_libtorch
+
+    environment = simulated_environment(settings, folder)
+    if not may_run_libtorch(command):
+        return run(command, environment)
+    try:
+        with Session(folder, settings, environment, announce=say) as session:
+            if session.unavailable and links_libtorch(command[0]):
+                raise session.unavailable
+            status = run(command, session.environment, session.wait)
+        session.write_record(folder)
+    except StandinError as error:
+        for line in error.output.splitlines():
+            typer.echo(f"  | {line}", err=True)
+        fail(str(error))
+    record = read_record(folder)
+    if session.unavailable and not record.torch_versions:
+        say(f"warning: {session.unavailable}")
+    for warning in record.warnings if session.programs else ():
+        say(f"warning: {warning}")
+    return status
+
+
+def run(
+    command: list[str],
+    environment: dict[str, str],
+    wait: Callable[[subprocess.Popen[bytes]], object] = subprocess.Popen.wait,
+) -> int:
     started: list[subprocess.Popen[bytes]] = []
 
     def pass_on_termination(*_: object) -> None:
@@ -50,7 +80,8 @@ def run(command: list[str], environment: dict[str, str]) -> int:
     terminate = signal.signal(signal.SIGTERM, pass_on_termination)
     try:
         started.append(subprocess.Popen(command, env=environment))
-        status = started[0].wait()
+        wait(started[0])
+        status = started[0].returncode
     except OSError as error:
         fail(f"cannot run {command[0]!r}: {explain(error, command[0])}")
     finally:
@@ -73,8 +104,8 @@ def report(record: Record, settings: Settings, status: int) -> None:
     if not record.torch_versions:
         if status == 0 and not record.warnings:
             say(
-                "warning: nothing was simulated: no process imported torch, or its Python "
-                "ignored PYTHONPATH"
+                "warning: nothing was simulated: no process imported torch or loaded libtorch, or "
+                "it ignored PYTHONPATH or LD_PRELOAD"
             )
     elif settings.keep_going:
         for fault in record.faults:
@@ -84,7 +115,8 @@ def report(record: Record, settings: Settings, status: int) -> None:
         typer.echo(err=True)
         say(f"{count or 'no'} device fault{'' if count == 1 else 's'} on {machine}")
     elif record.faults and status != 0:
-        say("--keep-going lists every device fault, with the lines that made its operands")
+        lines = "its line" if record.faults[0].is_native else "the lines that made its operands"
+        say(f"--keep-going lists every device fault, with {lines}")
 
 
 def say(message: str) -> None:

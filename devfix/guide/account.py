@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from codemods import Category, Finding, Result
 from codemods.guidance import explains
+from codemods.source.languages import is_cpp
 from devfix.guide.observing import Terms
 from devfix.simulator import Fault, FaultKind
 from devfix.verify import Problem
@@ -37,6 +38,10 @@ def account_of(results: Results, problems: Iterable[Problem], *, repaired: bool)
     for problem in problems:
         if (fault := problem.fault) is not None:
             known = _finding_of(fault, results)
+            if fault.is_native and not known:
+                if repaired or not _cpp_findings(results):
+                    account.left.append(Left(problem, _why_native(fault, results)))
+                continue
             if known and not repaired:
                 continue
             reason = _why_unfixed(known, results) if known else _why_unfound(fault)
@@ -65,6 +70,20 @@ def _why_unfixed(finding: Finding, results: Results) -> str:
     if any(result.ran_out_of_rounds for _, result in results):
         return "the limit on rounds of running and repairing was reached; run devfix again"
     return f"its fix by {finding.rule} was not applied"
+
+
+def _cpp_findings(results: Results) -> list[Finding]:
+    return [each for _, result in results for each in result.findings if is_cpp(each.site.path)]
+
+
+def _why_native(fault: Fault, results: Results) -> str:
+    """A run does not show where a C++ tensor was made, so no finding is sure to be the cause."""
+    if fault.kind is FaultKind.NO_SUCH_GPU:
+        return _why_unfound(fault)
+    if finding := next(iter(_cpp_findings(results)), None):
+        where = f"{finding.site.path}:{finding.site.line}"
+        return f"the finding at {where} may be its cause; {_why_unfixed(finding, results)}"
+    return "no selected rule finds its cause, and runs do not guide the repair of C++"
 
 
 def _why_unfound(fault: Fault) -> str:

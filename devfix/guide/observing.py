@@ -21,7 +21,8 @@ def observe(
     edits = (FileEdit(workspace.root / each.path, each.before, each.after) for each in rewrites)
     change = Change(tuple(sorted(edits, key=lambda edit: edit.path)))
     plain = runner.run(change, Device.SIMULATED)
-    if plain.passed or not plain.record.faults:  # a program may catch a fault on purpose
+    # A program may catch a fault on purpose, and only Python's values can be noted.
+    if plain.passed or all(fault.is_native for fault in plain.record.faults):
         return None
     run = runner.inspect(change)
     terms = Terms(workspace.root, project.python_paths)

@@ -26,6 +26,7 @@ def render(verdict: Verdict, errors: Mapping[str, str]) -> str:
         "edited_lines": verdict.edited_lines,
         "never_ran": [{**_place(n.place), "removed": n.is_removed} for n in verdict.never_ran],
         "untraceable": list(map(os.path.relpath, verdict.untraceable)),
+        "never_compiled": list(map(os.path.relpath, verdict.never_compiled)),
         "warnings": verdict.warnings,
         "errors": [{"path": path, "message": message} for path, message in errors.items()],
     }

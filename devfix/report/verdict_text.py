@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from devfix.report.terminal import Terminal, plural, printable
 from devfix.verify import Cell, Device, DroppedFix, Place, Problem, Status, Verdict
@@ -54,8 +55,14 @@ def conclusion(verdict: Verdict) -> str:
     gaps = []
     if verdict.never_ran:
         gaps.append(f"{len(verdict.never_ran)} of {verdict.edited_lines} edited lines never ran")
-    if verdict.untraceable:
-        gaps.append(f"{plural(len(verdict.untraceable), 'edited file')} could not be traced")
+    if verdict.compiled:
+        gaps.append("the C++ edits compile, but whether each edited line ran cannot be traced")
+    if verdict.never_compiled:
+        gaps.append(
+            f"the command never compiled {plural(len(verdict.never_compiled), 'edited file')}"
+        )
+    if others := _neither_python_nor_cpp(verdict):
+        gaps.append(f"{plural(len(others), 'edited file')} could not be traced")
     head = (
         f"Partly verified on {devices}: {', and '.join(gaps)}" if gaps else f"Verified on {devices}"
     )
@@ -64,6 +71,10 @@ def conclusion(verdict: Verdict) -> str:
     if not verdict.compared_on:
         return f"{head}. The original never ran to its end, so no values were compared."
     return f"{head}. Values compared on {_both(verdict.compared_on)}: no change."
+
+
+def _neither_python_nor_cpp(verdict: Verdict) -> set[Path]:
+    return set(verdict.untraceable).difference(verdict.compiled, verdict.never_compiled)
 
 
 def _both(devices: Sequence[Device]) -> str:
@@ -110,9 +121,17 @@ def _never_ran(verdict: Verdict) -> Iterator[str]:
         for each in verdict.never_ran[:_MAX_LISTED]:
             yield f"  {_quoted(each.place)}{'  (removed)' * each.is_removed}"
         yield from _more(len(verdict.never_ran), "line")
-    if verdict.untraceable:
-        yield "Edited files whose lines cannot be traced:"
-        yield from (f"  {printable(os.path.relpath(path))}" for path in verdict.untraceable)
+    untraced = [path for path in verdict.untraceable if path not in verdict.never_compiled]
+    for heading, paths in (
+        (
+            "Edited files that the command never compiled, and are not verified:",
+            verdict.never_compiled,
+        ),
+        ("Edited files whose lines cannot be traced:", untraced),
+    ):
+        if paths:
+            yield heading
+            yield from (f"  {printable(os.path.relpath(path))}" for path in paths)
 
 
 def _more(count: int, noun: str) -> Iterator[str]:

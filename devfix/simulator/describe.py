@@ -11,7 +11,8 @@ MAX_CALLERS = 3
 def describe_fault(fault: Fault, base: Path) -> str:
     """Several lines of plain text, with the paths under `base` relative to it."""
     frames = fault.stack or ((fault.library_call,) if fault.library_call else ())
-    where = position(frames[0], base) if frames else "(no user code)"
+    nowhere = "(no line without -g)" if fault.is_native else "(no user code)"
+    where = position(frames[0], base) if frames else nowhere
     lines = [f"{where}: {fault.error}: {fault.message}"]
     if frames and source_line(frames[0]):
         lines.append(f"    {source_line(frames[0])}")

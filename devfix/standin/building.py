@@ -72,7 +72,8 @@ class Builder:
         tools = filter(None, (shutil.which(word, path=self._path) for word in self._compiler))
         stamps = [(os.path.realpath(tool), os.stat(tool).st_mtime_ns) for tool in tools]
         digest = hashlib.sha256(repr((identity, self._compiler, stamps)).encode())
-        for source in sorted(_SOURCES.iterdir()):
+        flag_sources = (Path(__file__), Path(__file__).with_name("libtorch.py"))
+        for source in (*sorted(_SOURCES.iterdir()), *flag_sources):
             digest.update(source.read_bytes())
         return digest.hexdigest()[:20]
 

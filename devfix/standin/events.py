@@ -16,8 +16,14 @@ _SYSTEM_HEADERS = re.compile(r"^/usr/include/|/include/c\+\+/")
 _LIBRARY_FUNCTION = re.compile(r"(?:at|c10|torch|std|__gnu_cxx)::|_start$|\?\?")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 _DTYPES = {
-    **{"Half": "float16", "Float": "float32", "Double": "float64"},
-    **{"Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64"},
+    "Half": "float16",
+    "Float": "float32",
+    "Double": "float64",
+    "Byte": "uint8",
+    "Char": "int8",
+    "Short": "int16",
+    "Int": "int32",
+    "Long": "int64",
 }
 
 

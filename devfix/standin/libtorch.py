@@ -53,6 +53,7 @@ class Libtorch:
         return [
             f"-std=c++{20 if self.version >= _FIRST_CPP20_RELEASE else 17}",
             f"-D_GLIBCXX_USE_CXX11_ABI={int(has_new_abi)}",
+            "-DNDEBUG",  # as libtorch is built: some of its classes have more members without it
             *("-isystem", str(self.headers)),
             *map(str, (self.library, c10)),
         ]

@@ -6,10 +6,10 @@ import os
 import select
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 from typing import Self
 
 from devfix.observer.journal import Journal
@@ -97,15 +97,15 @@ class Session:
     def wait(self, process: subprocess.Popen[bytes], timeout: float = math.inf) -> int | None:
         """Serve its programs until it ends. None after `timeout`, in which no build counts."""
         listeners = [self._listener] if self._listener else []
-        deadline = time.monotonic() + timeout
+        deadline = monotonic() + timeout
         while process.poll() is None:
-            if time.monotonic() > deadline:
+            if monotonic() > deadline:
                 return None
             for listener in select.select(listeners, [], [], _POLL_SECONDS)[0]:
-                started = time.monotonic()
+                started = monotonic()
                 with listener.accept()[0] as line, contextlib.suppress(OSError, ValueError):
                     self._answer(line)  # it fails if the program has been killed
-                deadline += time.monotonic() - started
+                deadline += monotonic() - started
         return process.returncode
 
     def _answer(self, line: socket.socket) -> None:

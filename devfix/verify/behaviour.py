@@ -59,7 +59,9 @@ def _model_problems(before: Run, after: Run) -> Iterator[Problem]:
     device, old, new = after.device, before.seen, after.seen
     if device is not Device.CPU:
         stranded = [what for what in old.on_gpu - new.on_gpu if what in new.on_cpu - old.on_cpu]
-        if not (old.on_gpu or old.on_cpu) and old.used_gpu and not new.used_gpu:
+        is_native = bool(after.native and after.native.programs)
+        is_all_there_is = not (old.on_gpu or old.on_cpu) or (is_native and not stranded)
+        if is_all_there_is and old.used_gpu and not new.used_gpu:
             stranded = ["the whole program"]
         if stranded:
             message = f"on {device.phrase}, what ran on the GPU now stays on the CPU: "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codemods.source import Source, SourceError
-from codemods.source.languages import is_python
+from codemods.source.languages import is_cpp, is_python
 
 
 class Line(NamedTuple):
@@ -105,6 +105,11 @@ class Change:
     def untraceable(self) -> list[Path]:
         """The edited files of which no run can tell whether their lines ran."""
         return [file.path for file in self.files if not file.is_python]
+
+    @property
+    def cpp_files(self) -> list[Path]:
+        """The edited ones that a build may compile, so none that is deleted."""
+        return [f.path for f in self.files if is_cpp(f.path.name) and f.after is not None]
 
     def original(self, line: Line) -> Line:
         file = next((file for file in self.files if file.path == line.path), None)

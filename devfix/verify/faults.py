@@ -20,6 +20,7 @@ class Signature:
     stack: tuple[Line, ...]
     cpu_roots: frozenset[Line]  # where its CPU operands began
     cpu_ancestry: frozenset[Line]
+    message: str = ""  # all that tells faults apart in C++ without debug information
 
     @classmethod
     def of(cls, fault: Fault, change: Change) -> "Signature":
@@ -29,10 +30,16 @@ class Signature:
         on_cpu = [operand for operand in fault.operands if operand.device == "cpu"]
         roots = original(operand.root for operand in on_cpu if operand.root)
         ancestry = original(step for operand in on_cpu for step in operand.ancestry)
-        return cls(fault.kind, original(fault.stack), frozenset(roots), frozenset(ancestry))
+        stack = original(fault.stack)
+        message = fault.message if fault.is_native and not stack else ""
+        return cls(fault.kind, stack, frozenset(roots), frozenset(ancestry), message)
+
+    @property
+    def identity(self) -> object:
+        return self.kind, self.stack, self.cpu_roots, self.message
 
     def is_same(self, other: "Signature") -> bool:
-        return (self.kind, self.stack, self.cpu_roots) == (other.kind, other.stack, other.cpu_roots)
+        return self.identity == other.identity
 
     def follows_from(self, earlier: "Signature") -> bool:
         """Whether this is the earlier fault, or a part of it that a repair has uncovered.
@@ -42,7 +49,7 @@ class Signature:
         """
         if self.kind is not earlier.kind:
             return False
-        if self.stack == earlier.stack:
+        if (self.stack, self.message) == (earlier.stack, earlier.message):
             return True
         fed_it = not earlier.cpu_ancestry.isdisjoint(self.stack[:1])
         return self.kind is FaultKind.MIXED_DEVICES and fed_it and bool(self.cpu_roots)
@@ -59,8 +66,7 @@ def distinct(faults: Sequence[Fault]) -> list[Fault]:
     """One call can fault several times: a linear layer's product, and then its sum."""
     found: dict[object, Fault] = {}
     for fault in faults:
-        signature = Signature.of(fault, Change())
-        found.setdefault((signature.kind, signature.stack, signature.cpu_roots), fault)
+        found.setdefault(Signature.of(fault, Change()).identity, fault)
     return list(found.values())
 
 

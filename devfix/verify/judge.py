@@ -8,6 +8,7 @@ from devfix.simulator import FaultKind
 from devfix.verify.behaviour import Drift, drift
 from devfix.verify.change import Change, Line
 from devfix.verify.faults import Signature, fault_problem, line_of, place_of
+from devfix.verify.native import native_warnings, never_compiled, require_a_build, why_no_torch
 from devfix.verify.runner import Runner
 from devfix.verify.runs import Device, Run
 from devfix.verify.trials import Trial
@@ -33,6 +34,8 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
     runner.watch_original(Line(each.line.path, n) for each in removed for n in each.evidence)
     _require_a_baseline(runner)
     pairs = _pairs(runner, change)
+    edited_runs = [after.run for _, after in pairs]
+    require_a_build(edited_runs, change.cpp_files)
     problems = [problem for pair in pairs for problem in _failures(*pair)]
     # Two runs that end at different points have nothing to compare.
     compared = [runs for pair in pairs if (runs := _comparable(*pair))]
@@ -45,6 +48,7 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
         changes += [each for each in by_safe if each.kind in _MAY_BE_ANNOUNCED]
         expected = [each for each in announced if each.kind not in {c.kind for c in changes}]
     warnings = [*_warnings(pairs), *(warning for each in drifts for warning in each.warnings)]
+    warnings += native_warnings(edited_runs, change.cpp_files)
     return Verdict(
         options=runner.options,
         rows=tuple(Row(before.device, before.cell, after.cell) for before, after in pairs),
@@ -57,6 +61,7 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
         untraceable=tuple(change.untraceable),
         has_edits=bool(change.files),
         warnings=tuple(dict.fromkeys(warnings)),
+        never_compiled=tuple(never_compiled(edited_runs, change.cpp_files)),
     )
 
 
@@ -75,6 +80,8 @@ def _require_a_baseline(runner: Runner) -> None:
                 trial.run.tail,
             )
         if not trial.run.seen.has_torch:
+            if reason := why_no_torch(trial.run):
+                raise CannotVerify(reason, trial.run.tail)
             if not trial.run.passed:
                 raise _not_about_devices(trial.furthest)
             raise CannotVerify(
@@ -192,6 +199,8 @@ def _warnings(pairs: Sequence[_Pair]) -> Iterator[str]:
     for line in sorted(_caught(cuda.run)):
         yield f"the program catches a device fault at {line.path.name}:{line.number}, and goes on"
     if cuda.runner.options.max_steps and not any(run.seen.cut_a_loader for run in runs):
-        yield "--max-steps had no effect: the command used no DataLoader"
+        is_native = cuda.run.native and cuda.run.native.programs
+        why = "it cuts only Python's loaders" if is_native else "the command used no DataLoader"
+        yield f"--max-steps had no effect: {why}"
     if any(run.seen.lost_tracer for run in runs):
         yield "a coverage tool or a debugger took over tracing, so more lines may have run"

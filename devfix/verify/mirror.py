@@ -11,25 +11,32 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
+from codemods.source.languages import is_cpp
 from devfix.errors import CannotVerify
 from devfix.observer.links import detach, is_inside, unfold
+from devfix.verify import builds
 from devfix.verify.change import Change
 from devfix.verify.git_config import is_git_config, without_credentials
 from devfix.workspace import Workspace
 
 _MAX_FILE_BYTES = 1 << 20
 _MAX_TOTAL_BYTES = 64 << 20
+_MAX_PRODUCT_BYTES = 256 << 20
 _MAX_FOLDER_FILES = 2_000
 _MAX_WRITTEN_TEXTS = 50
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt")
+_MAIN = re.compile(rb"\bmain\s*\(")
 
 
 class Mirror:
     def __init__(self, folder: Path, workspaces: Sequence[Workspace]) -> None:
         self.folder = folder
         self.roots = _roots(workspaces, folder)
-        sources = (w.root / name for w in workspaces for name in w.files if name.endswith(".py"))
+        sources = [w.root / name for w in workspaces for name in w.files if _is_source(name)]
+        self.has_cpp = any(is_cpp(file.name) for file in sources)
+        # The sources of a Python extension have no `main`, and need no build until they are edited.
+        self._rebuilds = any(is_cpp(file.name) and _has_main(file) for file in sources)
         self._code_folders = {str(parent) for file in sources for parent in file.parents}
         self._links_a_data_folder = False
         self._folders: list[str] = []
@@ -39,9 +46,12 @@ class Mirror:
         for root in self.roots:
             self._scan(str(root), may_be_bulk=True)
         self._copies = self._choose_copies()
-        self._sources = {path: _stamp(path) for path in self._copies if path.endswith(".py")}
+        self._sources = {path: _stamp(path) for path in self._copies if _is_source(path)}
         self._linked = {path: _stamp(path) for path in self._sizes.keys() - self._copies}
         self._links.update({path: path for path in self._linked})
+        for path in filter(self._is_recipe, self._copies):
+            if path.endswith("/CMakeCache.txt"):
+                builds.require_direct_paths(path, self.roots)
 
     @property
     def links_to_project_files(self) -> bool:
@@ -58,6 +68,8 @@ class Mirror:
             path = entry.path
             if entry.name == "__pycache__" or path == str(self.folder.parent):
                 continue
+            if self.has_cpp and builds.is_ninja_state(path):
+                continue
             if entry.is_symlink():
                 target = os.path.realpath(path)
                 is_own = any(is_inside(target, str(root)) for root in self.roots)
@@ -68,6 +80,8 @@ class Mirror:
                 self._scan(path, may_be_bulk=True)
             elif entry.is_dir() and not _is_foreign(path) and not (may_be_bulk and _is_bulk(path)):
                 self._scan(path, may_be_bulk=entry.name == ".git")
+            elif self.has_cpp and not _is_foreign(path) and builds.holds_a_build(path):
+                self._scan(path, may_be_bulk=True)
             else:
                 self._links[path] = path
                 self._links_a_data_folder |= entry.is_dir() and not _is_foreign(path)
@@ -76,7 +90,16 @@ class Mirror:
         small = sorted((n, path) for path, n in self._sizes.items() if n <= _MAX_FILE_BYTES)
         totals = accumulate(size for size, _ in small)
         fitting = (p for (_, p), n in zip(small, totals, strict=True) if n <= _MAX_TOTAL_BYTES)
-        return {*fitting, *(p for p in self._sizes if p.endswith(".py") or is_git_config(p))}
+        copies = set(fitting)
+        return copies.union(filter(self._must_be_copied, self._sizes.keys() - copies))
+
+    def _must_be_copied(self, path: str) -> bool:
+        if _is_source(path) or is_git_config(path) or self._is_recipe(path):
+            return True
+        return self.has_cpp and self._sizes[path] <= _MAX_PRODUCT_BYTES and builds.is_product(path)
+
+    def _is_recipe(self, path: str) -> bool:
+        return self.has_cpp and builds.is_recipe(path)
 
     def copy_of(self, path: Path | str) -> Path:
         return Path(f"{self.folder}{path}")
@@ -84,6 +107,7 @@ class Mirror:
     def build(self, change: Change) -> None:
         """Start afresh, so that no run sees what another wrote."""
         self._require_same_code(change)
+        self._rebuilds |= bool(change.cpp_files)
         remove_tree(self.folder)
         self.folder.symlink_to("/")
         for folder in (Path.cwd(), *(root.parent for root in self.roots)):
@@ -100,6 +124,11 @@ class Mirror:
                     self.copy_of(path).write_bytes(without_credentials(Path(path).read_bytes()))
                 else:
                     shutil.copy2(path, self.copy_of(path))
+                if self._is_recipe(path):
+                    builds.redirect_recipe(self.copy_of(path), self.redirected)
+                elif self._rebuilds and is_cpp(path):
+                    # Newer than any object, even where a Makefile does not know its headers.
+                    os.utime(self.copy_of(path))
             except FileNotFoundError:  # an editor's or a job's temporary file
                 continue
         self._write(change)
@@ -133,8 +162,9 @@ class Mirror:
 
     def redirected(self, command: str) -> str:
         """The command, with absolute paths into the project leading to the copy."""
-        roots = "|".join(re.escape(str(root)) for root in self.roots)
-        pattern = rf"(?<![\w./-])(?=(?:{roots})(?![\w.-]))"
+        # Make and Ninja each have an escape for a space, and a path may follow a flag such as -I.
+        roots = "|".join(re.escape(str(root)).replace("\\ ", r"[\\$]? ") for root in self.roots)
+        pattern = rf"(?:(?<![\w./-])|(?<=\W-[A-Za-z])|(?<=-isystem))(?=(?:{roots})(?![\w.-]))"
         return re.sub(pattern, lambda _: str(self.folder), command)
 
     def restored(self, text: str) -> str:
@@ -143,7 +173,9 @@ class Mirror:
 
     def _text_files(self) -> Iterator[Path]:
         for root in self.roots:
-            for folder, _, names in os.walk(self.copy_of(root)):
+            for folder, inner, listed in os.walk(self.copy_of(root)):
+                inner[:] = (name for name in inner if name not in builds.TOOL_FOLDERS)
+                names = (name for name in listed if name not in builds.TOOL_FILES)
                 paths = (Path(folder, name) for name in names if name.endswith(_TEXT_SUFFIXES))
                 yield from (path for path in paths if not path.is_symlink() and path.is_file())
 
@@ -171,7 +203,7 @@ def _roots(workspaces: Sequence[Workspace], mirror: Path) -> list[Path]:
     if not any(path.is_relative_to(here) for path in (*tops, Path.home(), mirror)):
         tops.add(here)
     if not tops:
-        raise CannotVerify("the named paths hold no Python file")
+        raise CannotVerify("the named paths hold no Python or C++ file")
     return sorted(top for top in tops if tops.isdisjoint(top.parents))
 
 
@@ -185,6 +217,17 @@ def remove_tree(path: Path) -> None:
                 if not child.is_symlink():
                     child.chmod(0o700)
         shutil.rmtree(path)
+
+
+def _is_source(path: str) -> bool:
+    return path.endswith(".py") or is_cpp(path)
+
+
+def _has_main(file: Path) -> bool:
+    try:
+        return _MAIN.search(file.read_bytes()) is not None
+    except OSError:
+        return False
 
 
 def _stamp(path: Path | str) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,9 +19,11 @@ from devfix.observer import Watch, read_observations
 from devfix.simulator import Settings, read_record, simulated_environment
 from devfix.simulator.bootstrap import WATCH_VARIABLE
 from devfix.simulator.environment import startup_environment
+from devfix.standin import Session, StandinError
 from devfix.verify.change import Change, Line
 from devfix.verify.mirror import Mirror, remove_tree
-from devfix.verify.runs import Device, Run, RunOptions
+from devfix.verify.reads import unopened
+from devfix.verify.runs import Device, Native, Run, RunOptions
 from devfix.workspace import Workspace
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -30,6 +32,7 @@ _MAX_OUTPUT_BYTES = 8 << 20
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.M)
 
 _Key = tuple[Change, Device, bool]  # and whether it keeps going
+_Wait = Callable[[subprocess.Popen[bytes], float], int | None]  # None after the time-out
 
 
 class Runner:
@@ -181,7 +184,12 @@ class Runner:
             probe=probe,
         )
         watch.save(str(folder / "watch.json"))
-        status = self._supervise(folder, self._environment(folder, device, keep_going))
+        settings = _settings(device, keep_going)
+        environment, native = self._environment(folder, settings), None
+        if mirror.has_cpp:
+            status, native = self._supervise_native(folder, environment, settings, change, probe)
+        else:
+            status = self._supervise(folder, environment, _wait)
         if not self._is_shielded:
             mirror.check_linked_files()
         for file in (folder / "record").glob("*.jsonl"):
@@ -194,7 +202,9 @@ class Runner:
         seen.logged = list(map(mirror.restored, seen.logged))
         seen.uncaught = list(map(mirror.restored, seen.uncaught))
         written = mirror.written_texts()
-        return Run(change, device, keep_going, status, stdout, stderr, own, written, record, seen)
+        return Run(
+            change, device, keep_going, status, stdout, stderr, own, written, record, seen, native
+        )
 
     def _watched(self, change: Change) -> dict[str, list[int]]:
         added = (each for each in change.edited_lines if not each.is_removed)
@@ -204,7 +214,7 @@ class Runner:
             watched.setdefault(str(line.path), []).append(line.number)
         return watched
 
-    def _environment(self, folder: Path, device: Device, keep_going: bool) -> dict[str, str]:
+    def _environment(self, folder: Path, settings: Settings | None) -> dict[str, str]:
         base = {
             "PYTHONHASHSEED": "0",
             "MPLBACKEND": "Agg",  # a window would wait for ever
@@ -215,14 +225,38 @@ class Runner:
             "TORCH_COMPILE_DISABLE": "1",  # compiled code would skip the watched lines
             WATCH_VARIABLE: str(folder / "watch.json"),
         }
-        if device is Device.REAL:
+        if settings is None:
             return startup_environment(folder / "record", base)
-        settings = Settings(gpus=0) if device is Device.CPU else Settings()
-        return simulated_environment(
-            replace(settings, keep_going=keep_going), folder / "record", base
-        )
+        return simulated_environment(settings, folder / "record", base)
 
-    def _supervise(self, folder: Path, environment: dict[str, str]) -> int | None:
+    def _supervise_native(
+        self,
+        folder: Path,
+        environment: dict[str, str],
+        settings: Settings | None,
+        change: Change,
+        probe: bool,
+    ) -> tuple[int | None, Native]:
+        def announce(news: str) -> None:
+            self._progress(f"{news} ... ")
+
+        mirror = self._mirror
+        session = Session(
+            folder, settings, environment, watches=True, probes=probe, announce=announce
+        )
+        with session, unopened({path: mirror.copy_of(path) for path in change.cpp_files}) as unread:
+            status = self._supervise(folder, session.environment, session.wait)
+        try:
+            session.write_record(folder / "record")
+        except StandinError as error:
+            self._progress("stopped\n")
+            raise CannotVerify(mirror.restored(str(error)), error.output) from None
+        session.write_journal(folder / "journal")
+        programs = (replace(p, path=Path(mirror.restored(str(p.path)))) for p in session.programs)
+        unavailable = str(session.unavailable) if session.unavailable else None
+        return status, Native(tuple(programs), frozenset(unread), unavailable)
+
+    def _supervise(self, folder: Path, environment: dict[str, str], wait: _Wait) -> int | None:
         shield = [folder / "shield", *self.roots] if self._is_shielded else []
         with (
             open(folder / "stdout", "wb") as stdout,
@@ -239,12 +273,24 @@ class Runner:
         ):
             assert supervisor.stdin is not None
             try:
-                return supervisor.wait(self.options.timeout)
-            except subprocess.TimeoutExpired:
-                return None
+                return wait(supervisor, self.options.timeout)
             finally:
                 supervisor.stdin.close()
                 supervisor.wait()
+
+
+def _settings(device: Device, keep_going: bool) -> Settings | None:
+    """None for a real GPU."""
+    if device is Device.REAL:
+        return None
+    return replace(Settings(gpus=0) if device is Device.CPU else Settings(), keep_going=keep_going)
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
 
 
 def can_shield(scratch: Path, roots: Sequence[Path]) -> bool:

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from devfix.observer import Observations
 from devfix.simulator import Record
+from devfix.standin import Program
 from devfix.verify.change import Change, Line
 
 _EXCEPTION = re.compile(r"^(?:E\s+)?([A-Za-z_][\w.]*(?:Error|Exception|Exit|Iteration)\b.*)", re.M)
 _FAILED_TEST = re.compile(r"^FAILED \S+::.*", re.M)
+_COMPILER_ERROR = re.compile(r"^\S.*?:\d+:(?:\d+:)? (?:fatal )?error: .*", re.M)
+_LINKER_ERROR = re.compile(r"undefined (?:reference to|symbol:) .*|multiple definition of [^;\n]*")
 _TAIL_LINES = 12
 _MAX_CAUSE = 240
 
@@ -43,6 +46,15 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
+class Native:
+    """What a run showed of the project's C++."""
+
+    programs: tuple[Program, ...]
+    unread: frozenset[Path]  # edited files that nothing opened
+    unavailable: str | None  # why no program could have been noticed
+
+
+@dataclass(frozen=True)
 class Run:
     """Its paths are the user's, not those of the copy."""
 
@@ -56,6 +68,7 @@ class Run:
     written: dict[Path, str]
     record: Record
     seen: Observations
+    native: Native | None = None  # None for a project without C++
 
     @property
     def passed(self) -> bool:
@@ -71,10 +84,20 @@ class Run:
             or _EXCEPTION.findall(self.stderr)
             or _EXCEPTION.findall(self.stdout)
             or _FAILED_TEST.findall(self.stdout)
+            or ([self.build_error] if self.build_error else [])
         )
         last = (self.stderr.strip() or self.stdout.strip()).splitlines()[-1:]
         cause = errors[-1] if errors else ": ".join([f"exit status {self.status}", *last])
         return cause if len(cause) <= _MAX_CAUSE else cause[:_MAX_CAUSE] + "..."
+
+    @property
+    def build_error(self) -> str | None:
+        """The first one of a compiler or a linker. Ninja prints them on stdout."""
+        if self.native is None or self.passed:
+            return None
+        output = f"{self.stderr}\n{self.stdout}"
+        error = _COMPILER_ERROR.search(output) or _LINKER_ERROR.search(output)
+        return error and error[0].replace(f"{Path.cwd()}/", "")
 
     @property
     def tail(self) -> str:

@@ -15,7 +15,7 @@ from devfix.verify.verdict import Cell
 _DEVICE_ERROR = re.compile(
     r"on the same device|same device as|convert cuda:\d+ device type|invalid device ordinal"
     r"|Input type \(.*\) and (weight|bias) type \(.*cuda|Input type \(.*cuda.*\) and"
-    r"|device type for generator|should be a 1D CPU"
+    r"|device type for generator|should be a 1D CPU|not at the same device"
 )
 
 
@@ -34,7 +34,8 @@ class Trial:
         """The run with device faults out of its way."""
         run = self.run
         saw_all = self.device is Device.SIMULATED and not run.record.faults
-        if run.passed or run.status is None or saw_all:
+        never_started = run.build_error is not None and not run.seen.has_torch
+        if run.passed or run.status is None or saw_all or never_started:
             return run
         onward = self.runner.run(self.change, self.device, keep_going=True)
         got_further = onward.passed or onward.cause != run.cause
@@ -63,7 +64,9 @@ class Trial:
             return Cell(True, "passes", None, 0)
         if count:
             summary = f"fails: {count} device fault{'s' * (count != 1)}"
-        elif error := re.match(r"[\w.]+(?=:|$)", self.run.cause):
+        elif self.run.build_error and self.run.cause.startswith(self.run.build_error[:80]):
+            summary = "fails to build"
+        elif error := re.match(r"(?:[\w.]|::)+(?=:|$)", self.run.cause):
             summary = f"fails: {error[0]}"
         else:
             summary = "times out" if self.run.status is None else f"fails: exit {self.run.status}"

@@ -26,6 +26,7 @@ _NOT_A_VALUE = re.compile(
       \x1b\[[\d;?]*[A-Za-z]                                     # colours
     | ,\s*device='[\w:]+' | ,\s*grad_fn=<\w+>                   # in a printed tensor
     | (?i:\b(?:cuda|cpu|gpu)\b)(?::\d+)? | ,\ index=\d+(?=\))   # devices
+    | \b(?:CUDA|CPU)(?=\w+Type\{)                               # in a tensor that C++ prints
     | \b0x[0-9a-f]{6,}\b
     | \b\d{4}[-/]\d\d[-/]\d\d(?:[T_\ ]\d\d[-:_]\d\d[-:_]\d\d(?:[.,]\d+)?)?
     | \b\d+:\d\d(?::\d\d)?(?:[.,]\d+)?\b
@@ -41,6 +42,17 @@ _ABOUT_THE_CODE = re.compile(
       ^\S.*\.py:\d+:\ \w*Warning:.*\n(?:\ \ .*\n)?
     | ^[-=]+\ (?:warnings\ summary|slowest\ |tests\ coverage|coverage:).*\n
       (?:(?!=+\ |\d+\ (?:passed|failed)).*\n)*
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+# What CMake, Make and Ninja print. An edit changes the compiler's warnings, and -j their order.
+_ABOUT_THE_BUILD = re.compile(
+    r"""
+      ^\[(?:[\ \d]{3}%|\d+/\d+)\]\ (?:Building|Built\ target|Linking|Generating|Re-running)\b.*\n
+    | ^--\ (?:Configuring|Generating)\ done.*\n
+    | ^(?:In\ file\ included|\ +)\ from\ .+:\d+[,:]\n
+    | ^\S.*\.(?:c|h)(?:c|h|pp|xx|u|uh)?:(?:\d+:(?:\d+:)?\ +(?:warning:|note:|required)|\ In\ ).*\n
+      (?:[\ \d]+\ \|.*\n)*
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -178,8 +190,9 @@ def _quote(text: str, skip: int) -> str:
 
 
 def _series(run: Run) -> _Series:
+    output = _ABOUT_THE_BUILD.sub("", run.stdout) if run.native else run.stdout
     texts = {
-        "the output": _ABOUT_THE_CODE.sub("", run.stdout),
+        "the output": _ABOUT_THE_CODE.sub("", output),
         "the log": "\n".join(run.seen.logged),
     }
     texts |= {os.path.relpath(path): text for path, text in run.written.items()}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from codemods.source.languages import is_cpp
 from devfix.simulator import Fault
 from devfix.verify.runs import Device, RunOptions
 
@@ -84,10 +85,17 @@ class Verdict:
     untraceable: tuple[Path, ...]  # edited files that are not Python
     has_edits: bool
     warnings: tuple[str, ...]
+    never_compiled: tuple[Path, ...] = ()  # those of `untraceable` that are C++, and went unread
 
     @property
     def is_rejected(self) -> bool:
         return bool(self.problems)
+
+    @property
+    def compiled(self) -> list[Path]:
+        """The edited C++ files that the command read. Which of their lines ran is unknown."""
+        edited = (path for path in self.untraceable if is_cpp(path.name))
+        return [path for path in edited if path not in self.never_compiled]
 
     @property
     def status(self) -> Status:
@@ -95,6 +103,7 @@ class Verdict:
             return Status.REJECTED
         if not self.has_edits:
             return Status.NO_EDITS
-        if self.never_ran and len(self.never_ran) == self.edited_lines:
+        no_line_ran = len(self.never_ran) == self.edited_lines and not self.compiled
+        if no_line_ran and (self.never_ran or self.never_compiled):
             return Status.NOT_EXERCISED
         return Status.PARTLY_VERIFIED if self.never_ran or self.untraceable else Status.VERIFIED

@@ -19,6 +19,7 @@ LIBRARIES = [
     *(f"-L{LIBTORCH}/lib", f"-Wl,-rpath,{LIBTORCH}/lib", "-Wl,--no-as-needed"),
     *("-ltorch", "-ltorch_cpu", "-lc10"),
 ]
+SCENARIOS = Path(__file__).with_name("programs") / "scenarios.cpp"
 CPU, CUDA = Settings(gpus=0), Settings()
 
 

@@ -30,8 +30,6 @@ struct survey {
   long long newest_ns;
 };
 
-static const char* libtorch_path;
-
 static int note_object(struct dl_phdr_info* object, size_t size, void* data) {
   struct survey* found = (struct survey*)data;
   const char* path = object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe";
@@ -115,7 +113,6 @@ __attribute__((constructor)) static void attach(void) {
   if (has_run) return;
   has_run = true;
   dl_iterate_phdr(note_object, &found);
-  libtorch_path = found.libtorch;
   if (!folder || !found.libtorch || found.is_python) return;
   ask(folder, &found, answer, sizeof answer - 2);
   if (!answer[0]) _exit(NO_STANDIN); /* devfix knows why, and says so */
@@ -128,10 +125,11 @@ __attribute__((constructor)) static void attach(void) {
  * then. libtorch remembers its first answer, so these two questions start the stand-in early. */
 
 static void* after_attaching(const char* symbol) {
+  void* next;
   attach();
-  /* By name, because RTLD_NEXT does not see a libtorch that Python has loaded. */
-  return dlsym(dlopen(libtorch_path ? libtorch_path : "libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
-               symbol);
+  if ((next = dlsym(RTLD_NEXT, symbol))) return next;
+  /* RTLD_NEXT does not see a libtorch that Python has loaded. */
+  return dlsym(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD), symbol);
 }
 
 #define IS_AVAILABLE "_ZN5torch4cuda12is_availableEv"
