@@ -46,16 +46,19 @@ class Libtorch:
         return f"{self.library} {status.st_size} {status.st_mtime_ns}"
 
     @property
+    def abi_flag(self) -> str:
+        has_new_abi = _OLD_ABI_SYMBOL not in self.library.with_name("libc10.so").read_bytes()
+        return f"-D_GLIBCXX_USE_CXX11_ABI={has_new_abi:d}"
+
+    @property
     def compiler_flags(self) -> list[str]:
         """They come after the source, because they name the libraries."""
-        c10 = self.library.with_name("libc10.so")
-        has_new_abi = _OLD_ABI_SYMBOL not in c10.read_bytes()
         return [
             f"-std=c++{20 if self.version >= _FIRST_CPP20_RELEASE else 17}",
-            f"-D_GLIBCXX_USE_CXX11_ABI={int(has_new_abi)}",
+            self.abi_flag,
             "-DNDEBUG",  # as libtorch is built: some of its classes have more members without it
             *("-isystem", str(self.headers)),
-            *map(str, (self.library, c10)),
+            *map(str, (self.library, self.library.with_name("libc10.so"))),
         ]
 
     def owns(self, source: Path) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from devfix.observer import Observations, read_observations
 from devfix.simulator import Record, Settings, read_record
 from devfix.standin import Session
+from devfix.standin.libtorch import Libtorch
 
 # DEVFIX_TEST_LIBTORCH names another: the `torch` folder of a wheel, or an unpacked zip.
 LIBTORCH = Path(
@@ -25,7 +26,8 @@ CPU, CUDA = Settings(gpus=0), Settings()
 
 def compile_with_libtorch(source, target, *flags):
     """About half a minute, whatever the source holds."""
-    command = ["c++", "-std=c++20", "-w", *flags, *HEADERS, source, *LIBRARIES, "-o", target]
+    abi = Libtorch.around(LIBTORCH / "lib/libtorch_cpu.so").abi_flag
+    command = ["c++", "-std=c++20", "-w", abi, *flags, *HEADERS, source, *LIBRARIES, "-o", target]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr[:6000]
     return target

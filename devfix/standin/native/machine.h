@@ -7,10 +7,15 @@
 
 #include "memory.h"
 
+namespace torch::jit {
+TORCH_API void overrideCanFuseOnGPU(bool value);  // its header brings in all of the JIT
+}
+
 namespace devfix {
 
 // Work is done by the time that a call returns, so streams and events have nothing to do.
-struct DeviceGuard final : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
+struct DeviceGuard final : c10::impl::DeviceGuardImplInterface {
+  c10::DeviceType type() const override { return c10::kCUDA; }
   c10::Device getDevice() const override { return {c10::kCUDA, current_gpu}; }
   void setDevice(c10::Device device) const override { uncheckedSetDevice(device); }
   void uncheckedSetDevice(c10::Device device) const noexcept override {
@@ -26,10 +31,15 @@ struct DeviceGuard final : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
     return c10::Stream(c10::Stream::DEFAULT, device.has_index() ? device : getDevice());
   }
   c10::Stream getDefaultStream(c10::Device device) const override { return getStream(device); }
+  c10::Stream getNewStream(c10::Device device, int) const override { return getStream(device); }
   c10::Stream exchangeStream(c10::Stream stream) const noexcept override { return stream; }
   void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
   void block(void*, const c10::Stream&) const override {}
   bool queryEvent(void*) const override { return true; }
+  bool queryStream(const c10::Stream&) const override { return true; }
+  void synchronizeStream(const c10::Stream&) const override {}
+  void synchronizeEvent(void*) const override {}
+  void synchronizeDevice(c10::DeviceIndex) const override {}
 };
 
 // Operators draw from the CPU's generator, so that both devices compute the same. This one only
@@ -64,6 +74,7 @@ inline bool install_machine() {
   at::CUDAHooksRegistry()->Register("CUDAHooks", create, c10::REGISTRY_PREFERRED);
   c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new DeviceGuard());
   c10::SetAllocator(c10::kCUDA, &immortal<GpuAllocator>(), UINT8_MAX);
+  torch::jit::overrideCanFuseOnGPU(false);  // or TorchScript compiles kernels of its own
   return dynamic_cast<const Hooks*>(&at::detail::getCUDAHooks()) != nullptr;
 }
 
