@@ -7,7 +7,7 @@ from pathlib import Path
 from devfix.standin.errors import StandinError
 
 # The releases on which tests/standin has been run.
-TESTED_RELEASES = ("2.9", "2.13", "2.14")
+TESTED_RELEASES = ("2.6", "2.9", "2.13", "2.14")
 
 _API = "torch/csrc/api/include"
 _VERSION_HEADERS = ("torch/headeronly/version.h", f"{_API}/torch/version.h")

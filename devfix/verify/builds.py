@@ -48,7 +48,7 @@ def is_ninja_state(path: str) -> bool:
 def is_product(path: str) -> bool:
     """Whether a build may write it again. A shared library is replaced, never written to."""
     is_library = ".so" in Path(path).suffixes
-    return path.endswith(_PRODUCT_SUFFIXES) or (not is_library and is_binary(path))
+    return path.endswith((*_PRODUCT_SUFFIXES, ".a")) or (not is_library and is_binary(path))
 
 
 def redirect_recipe(copy: Path, redirected: Callable[[str], str]) -> None:

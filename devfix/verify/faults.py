@@ -1,7 +1,7 @@
 """Recognises a device fault in two versions of the project."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devfix.simulator import Fault, FaultKind, Location
@@ -20,7 +20,9 @@ class Signature:
     stack: tuple[Line, ...]
     cpu_roots: frozenset[Line]  # where its CPU operands began
     cpu_ancestry: frozenset[Line]
-    message: str = ""  # all that tells faults apart in C++ without debug information
+    # In C++, operands have no origins to tell faults apart, and the stack needs debug information.
+    message: str = ""
+    shapes: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
     def of(cls, fault: Fault, change: Change) -> "Signature":
@@ -30,13 +32,15 @@ class Signature:
         on_cpu = [operand for operand in fault.operands if operand.device == "cpu"]
         roots = original(operand.root for operand in on_cpu if operand.root)
         ancestry = original(step for operand in on_cpu for step in operand.ancestry)
-        stack = original(fault.stack)
-        message = fault.message if fault.is_native and not stack else ""
-        return cls(fault.kind, stack, frozenset(roots), frozenset(ancestry), message)
+        signature = cls(fault.kind, original(fault.stack), frozenset(roots), frozenset(ancestry))
+        if not fault.is_native:
+            return signature
+        shapes = tuple(operand.shape for operand in fault.operands)
+        return replace(signature, message=fault.message, shapes=shapes)
 
     @property
     def identity(self) -> object:
-        return self.kind, self.stack, self.cpu_roots, self.message
+        return self.kind, self.stack, self.cpu_roots, self.message, self.shapes
 
     def is_same(self, other: "Signature") -> bool:
         return self.identity == other.identity
@@ -49,8 +53,8 @@ class Signature:
         """
         if self.kind is not earlier.kind:
             return False
-        if (self.stack, self.message) == (earlier.stack, earlier.message):
-            return True
+        if self.stack == earlier.stack:
+            return bool(self.stack) or self.message == earlier.message
         fed_it = not earlier.cpu_ancestry.isdisjoint(self.stack[:1])
         return self.kind is FaultKind.MIXED_DEVICES and fed_it and bool(self.cpu_roots)
 

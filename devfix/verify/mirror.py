@@ -34,9 +34,12 @@ class Mirror:
         self.folder = folder
         self.roots = _roots(workspaces, folder)
         sources = [w.root / name for w in workspaces for name in w.files if _is_source(name)]
-        self.has_cpp = any(is_cpp(file.name) for file in sources)
-        # The sources of a Python extension have no `main`, and need no build until they are edited.
-        self._rebuilds = any(is_cpp(file.name) and _has_main(file) for file in sources)
+        cpp = [file for file in sources if is_cpp(file.name)]
+        self.has_cpp = bool(cpp)
+        self.has_cpp_program = self.has_cpp and (cpp == sources or any(map(_has_main, cpp)))
+        """False for a Python extension, whose sources need no build until they are edited."""
+
+        self._rebuilds = self.has_cpp_program
         self._code_folders = {str(parent) for file in sources for parent in file.parents}
         self._links_a_data_folder = False
         self._folders: list[str] = []

@@ -12,7 +12,7 @@ _UNSEEN = "a program that links libtorch statically, or is started without LD_PR
 
 def why_no_torch(run: Run) -> str | None:
     """For a project with C++ in it, whose command showed no sign of torch."""
-    if run.native is None:
+    if run.native is None or not run.native.expects_a_program:
         return None
     if run.native.unavailable:
         return run.native.unavailable if run.passed else f"{run.native.unavailable} ({run.cause})"
@@ -29,7 +29,8 @@ def require_a_build(runs: Sequence[Run], edited: Sequence[Path]) -> None:
     for run in runs if edited else ():
         if run.native is None:
             continue
-        if run.native.unavailable:
+        may_have_run = run.native.expects_a_program and not run.native.unread.issuperset(edited)
+        if run.native.unavailable and may_have_run:
             raise CannotVerify(run.native.unavailable)
         if stale := next((each for each in run.native.programs if not each.is_fresh), None):
             raise CannotVerify(
@@ -46,6 +47,8 @@ def never_compiled(runs: Sequence[Run], edited: Sequence[Path]) -> list[Path]:
 def native_warnings(runs: Sequence[Run], edited: Sequence[Path]) -> Iterator[str]:
     seen = (run.native and run.native.programs for run in runs)
     if edited and all(run.passed for run in runs) and not any(seen):
-        yield f"no libtorch program ran, so the C++ code was not checked for devices ({_UNSEEN})"
+        lacks = (run.native.unavailable for run in runs if run.native and run.native.unavailable)
+        why = next(lacks, _UNSEEN)
+        yield f"no libtorch program was seen, so the C++ code was not checked for devices ({why})"
     if any(fault.is_native and not fault.stack for run in runs for fault in run.record.faults):
         yield "to see the lines of faults in C++, build with -g and have addr2line on PATH"

@@ -254,7 +254,9 @@ class Runner:
         session.write_journal(folder / "journal")
         programs = (replace(p, path=Path(mirror.restored(str(p.path)))) for p in session.programs)
         unavailable = str(session.unavailable) if session.unavailable else None
-        return status, Native(tuple(programs), frozenset(unread), unavailable)
+        return status, Native(
+            tuple(programs), frozenset(unread), unavailable, mirror.has_cpp_program
+        )
 
     def _supervise(self, folder: Path, environment: dict[str, str], wait: _Wait) -> int | None:
         shield = [folder / "shield", *self.roots] if self._is_shielded else []

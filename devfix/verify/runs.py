@@ -52,6 +52,7 @@ class Native:
     programs: tuple[Program, ...]
     unread: frozenset[Path]  # edited files that nothing opened
     unavailable: str | None  # why no program could have been noticed
+    expects_a_program: bool  # the C++ is more than an extension of Python
 
 
 @dataclass(frozen=True)

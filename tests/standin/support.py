@@ -24,10 +24,24 @@ SCENARIOS = Path(__file__).with_name("programs") / "scenarios.cpp"
 CPU, CUDA = Settings(gpus=0), Settings()
 
 
+def abi_flag():
+    return Libtorch.around(LIBTORCH / "lib/libtorch_cpu.so").abi_flag
+
+
 def compile_with_libtorch(source, target, *flags):
     """About half a minute, whatever the source holds."""
-    abi = Libtorch.around(LIBTORCH / "lib/libtorch_cpu.so").abi_flag
-    command = ["c++", "-std=c++20", "-w", abi, *flags, *HEADERS, source, *LIBRARIES, "-o", target]
+    command = [
+        "c++",
+        "-std=c++20",
+        "-w",
+        abi_flag(),
+        *flags,
+        *HEADERS,
+        source,
+        *LIBRARIES,
+        "-o",
+        target,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr[:6000]
     return target

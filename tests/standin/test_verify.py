@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cases, devfix, write_tree
+from devfix.simulator import simulated_environment
+from devfix.standin import Session
+from tests.standin.support import CUDA, HEADERS, LIBRARIES, abi_flag
+from tests.support import ROOT, cases, devfix, write_tree
 
 MAIN = """\
 #include "choices.h"
@@ -187,13 +190,41 @@ def test_without_a_compiler_there_is_no_verdict(project, monkeypatch):
     assert "needs a C++ compiler, and CXX names `no-such-compiler`" in report["summary"]
 
 
-def test_python_beside_cpp_sources_needs_no_compiler(tmp_path, quick_python, cache, monkeypatch):
+def test_python_beside_cpp_sources_needs_no_compiler(tmp_path, quick_python, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     files = {"main.py": "import torch\nprint(torch.ones(1))\n", "csrc/op.cpp": "int op;\n"}
     write_tree(tmp_path, files)
     done = devfix(tmp_path, "verify", "--run", f"{quick_python} main.py", text=True)
     assert done.returncode == 0, done.stderr
     assert "stand-in" not in done.stdout + done.stderr
+
+
+def test_python_is_left_to_its_own_simulator(tmp_path, torch_python):
+    main = "import torch\nassert torch.ones(1).cuda().is_cuda\n"
+    write_tree(tmp_path, {"main.py": main})
+    with Session(tmp_path, CUDA, simulated_environment(CUDA, tmp_path)) as session:
+        command = [torch_python, tmp_path / "main.py"]
+        assert session.wait(subprocess.Popen(command, env=session.environment)) == 0
+    assert (session.unavailable, session.programs) == (None, [])
+
+
+def test_apply_runs_the_fixes_of_the_rules_and_writes_them(tmp_path):
+    fixture = ROOT / "fixtures/libtorch/tensor-move-result-discarded"
+    project = shutil.copytree(fixture / "before", tmp_path / "project")
+    # Five builds of two versions, so the command keeps its objects by their source.
+    compile_ = shlex.join(
+        ["c++", "-std=c++20", "-g1", abi_flag(), *HEADERS, "-c", "main.cpp", "-o"]
+    )
+    command = (
+        f'object={tmp_path}/$(cksum < main.cpp | tr -d " ").o; '
+        f"test -e $object || {compile_} $object"
+        f" && c++ $object {shlex.join(LIBRARIES)} -o app && ./app"
+    )
+    done = devfix(project, "apply", "--run", command, "--cuda", "simulated", text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Values compared on the CPU and simulated CUDA: no change." in done.stderr
+    assert [path.name for path in project.iterdir()] == ["main.cpp"]
+    assert (project / "main.cpp").read_bytes() == (fixture / "after/main.cpp").read_bytes()
 
 
 def test_a_python_project_gets_no_loader(tmp_path, quick_python, monkeypatch):
