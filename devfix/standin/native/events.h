@@ -39,8 +39,10 @@ inline std::string json(const std::string& text) {
   for (unsigned char letter : text) {
     char escaped[8];
     std::snprintf(escaped, sizeof escaped, "\\u%04x", letter);
-    if (letter < ' ' || letter == '"' || letter == '\\') result += escaped;
-    else result += static_cast<char>(letter);
+    if (letter < ' ' || letter == '"' || letter == '\\')
+      result += escaped;
+    else
+      result += static_cast<char>(letter);
   }
   return result + '"';
 }
@@ -93,7 +95,8 @@ inline std::vector<std::string> callers() {
   for (int index = 0; index < count; ++index) {
     Dl_info symbol;
     link_map* object = nullptr;
-    if (!dladdr1(frames[index], &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP)) continue;
+    if (!dladdr1(frames[index], &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP))
+      continue;
     char path[PATH_MAX];
     if (!realpath(object->l_name[0] ? object->l_name : "/proc/self/exe", path)) continue;
     // A frame holds the address after its call, which may belong to the next line.

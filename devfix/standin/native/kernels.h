@@ -89,7 +89,8 @@ inline void install_kernels() {
   Silence silence;
   const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
   auto& dispatcher = c10::Dispatcher::singleton();
-  auto* library = new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+  auto* library =
+      new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
   for (const auto& full_name : dispatcher.getAllOpNames()) {
     const auto op = dispatcher.findOp(full_name);
     if (full_name.name.rfind("aten::", 0) != 0 || !op || !op->hasSchema()) continue;

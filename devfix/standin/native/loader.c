@@ -85,8 +85,10 @@ static void ask(const char* folder, const struct survey* found, char* answer, si
   shutdown(line, SHUT_WR);
   for (;;) {
     ssize_t count = read(line, answer + length, room - length);
-    if (count > 0) length += (size_t)count;
-    else if (count == 0 || errno != EINTR) break;
+    if (count > 0)
+      length += (size_t)count;
+    else if (count == 0 || errno != EINTR)
+      break;
   }
   close(line);
 }

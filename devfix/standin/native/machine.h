@@ -61,8 +61,13 @@ struct Hooks final : at::CUDAHooksInterface {
   c10::DeviceIndex current_device() const override { return current_gpu; }
   c10::DeviceIndex getCurrentDevice() const override { return current_gpu; }
   void deviceSynchronize(c10::DeviceIndex) const override {}
-  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override { return gpu_generator(); }
-  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override {
+    return gpu_generator();
+  }
+  c10::Allocator* getPinnedMemoryAllocator() const override {
+    if (!hasCUDA()) fault("no-such-gpu", "Pinned memory requires CUDA");
+    return c10::GetCPUAllocator();
+  }
   c10::Allocator* getCUDADeviceAllocator() const override { return &immortal<GpuAllocator>(); }
   std::string showConfig() const override { return "  - devfix's stand-in CUDA library\n"; }
 };

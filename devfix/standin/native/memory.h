@@ -23,7 +23,8 @@ struct Block {
 class AddressSpace {
  public:
   AddressSpace() {
-    void* start = mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* start =
+        mmap(nullptr, kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     start_ = next_ = start == MAP_FAILED ? nullptr : static_cast<char*>(start);
   }
 

@@ -66,10 +66,10 @@ enum class Rule {
   kOneScalar,   // one 0-dim CPU input may ride along, as in TensorIterator
   kAnyScalars,  // each 0-dim CPU input is moved, or read as a number
   kOneDevice,
-  kAnyMix,      // it copies across devices, or reads only shapes
-  kReadsAt,     // indices may be on the CPU
-  kWritesAt,    // indices may be anywhere
-  kHostLengths, // sequence lengths and CTC targets may be on the CPU
+  kAnyMix,       // it copies across devices, or reads only shapes
+  kReadsAt,      // indices may be on the CPU
+  kWritesAt,     // indices may be anywhere
+  kHostLengths,  // sequence lengths and CTC targets may be on the CPU
 };
 
 inline Rule rule_for(std::string name) {
@@ -126,8 +126,8 @@ inline bool check_devices(const Call& call) {
       return operand.parameter->name() + " is on " + operand.tensor.device().str();
     };
     fault("mixed-devices",
-          "Expected all tensors to be on the same device, but in " + call.name + ", " + where(each) +
-              " and " + where(lead),
+          "Expected all tensors to be on the same device, but in " + call.name + ", " +
+              where(each) + " and " + where(lead),
           {each.tensor, lead.tensor});
     return false;
   }

@@ -11,12 +11,14 @@ inline void copy_geometry(const at::Tensor& from, const at::Tensor& to) {
   const bool is_same = from.sizes() == to.sizes() && from.strides() == to.strides() &&
                        from.storage_offset() == to.storage_offset();
   if (is_same) return;
-  to.unsafeGetTensorImpl()->set_sizes_and_strides(from.sizes(), from.strides(), from.storage_offset());
+  to.unsafeGetTensorImpl()->set_sizes_and_strides(from.sizes(), from.strides(),
+                                                  from.storage_offset());
 }
 
-inline at::Tensor tensor_like(const at::Tensor& model, c10::Storage storage, c10::DispatchKey backend) {
+inline at::Tensor tensor_like(const at::Tensor& model, c10::Storage storage,
+                              c10::DispatchKey backend) {
   auto made = at::detail::make_tensor<c10::TensorImpl>(std::move(storage),
-                                                      c10::DispatchKeySet(backend), model.dtype());
+                                                       c10::DispatchKeySet(backend), model.dtype());
   copy_geometry(model, made);
   made._set_conj(model.is_conj());
   made._set_neg(model.is_neg());
@@ -40,7 +42,8 @@ class Twins {
     }
     const bool has_twin = tensor.is_cuda();
     tensors_.push_back(
-        {tensor, has_twin ? tensor_like(tensor, on_host(tensor.storage()), c10::DispatchKey::CPU) : tensor});
+        {tensor, has_twin ? tensor_like(tensor, on_host(tensor.storage()), c10::DispatchKey::CPU)
+                          : tensor});
     return tensors_.back().host;
   }
 

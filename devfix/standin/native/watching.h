@@ -53,8 +53,9 @@ inline void note_uncaught() {
 }
 
 inline void watch() {
-  at::addGlobalCallback(
-      at::RecordFunctionCallback(&note_operator).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
+  at::addGlobalCallback(at::RecordFunctionCallback(&note_operator)
+                            .needsInputs(true)
+                            .scopes({at::RecordScope::FUNCTION}));
   usual_ending = std::set_terminate(&note_uncaught);
 }
 

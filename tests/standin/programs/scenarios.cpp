@@ -16,12 +16,12 @@ using torch::Tensor;
 static const torch::Device device(torch::cuda::is_available() ? torch::kCUDA : torch::kCPU);
 
 static std::map<std::string, void (*)()> scenarios;
-#define SCENARIO(name)                                              \
-  static void name##_();                                            \
-  static const bool name##_added = (scenarios[#name] = &name##_);   \
+#define SCENARIO(name)                                            \
+  static void name##_();                                          \
+  static const bool name##_added = (scenarios[#name] = &name##_); \
   static void name##_()
-#define WORKS(name) SCENARIO(name)          // and prints the same on both devices
-#define FAULTS(kind, name) SCENARIO(name)   // on CUDA; going past it prints the CPU's numbers
+#define WORKS(name) SCENARIO(name)         // and prints the same on both devices
+#define FAULTS(kind, name) SCENARIO(name)  // on CUDA; going past it prints the CPU's numbers
 
 static Tensor gpu(at::IntArrayRef sizes) { return torch::randn(sizes, device); }
 static Tensor host(at::IntArrayRef sizes) { return torch::randn(sizes); }
@@ -70,10 +70,11 @@ WORKS(recurrent_layers) {
   nn::ModuleList all(table, lstm, gru, cell);
   all->to(device);
   const Tensor words = torch::randint(9, {6, 2}, torch::kLong).to(device);
-  train(all, torch::optim::SGD(all->parameters(), torch::optim::SGDOptions(0.1).momentum(0.9)), [&] {
-    const Tensor states = std::get<0>(gru(std::get<0>(lstm(table(words)))));
-    return std::get<0>(cell(states[-1])).pow(2).mean();
-  });
+  train(all, torch::optim::SGD(all->parameters(), torch::optim::SGDOptions(0.1).momentum(0.9)),
+        [&] {
+          const Tensor states = std::get<0>(gru(std::get<0>(lstm(table(words)))));
+          return std::get<0>(cell(states[-1])).pow(2).mean();
+        });
   const auto packed = nn::utils::rnn::pack_padded_sequence(table(words), torch::tensor({6, 3}));
   show_placed(std::get<0>(lstm->forward_with_packed_input(packed)).data());
 }
@@ -90,9 +91,10 @@ WORKS(attention) {
 WORKS(factories) {
   for (const Tensor& made :
        {torch::arange(5, device), torch::eye(3, device), torch::linspace(0, 1, 7, device),
-        torch::tensor({1.5, 2.5}, device), torch::full({2}, 3.0, device), torch::randperm(6, device),
-        torch::rand_like(gpu({3})), gpu({2}).new_ones({4}), torch::tril_indices(3, 3, 0, device),
-        torch::multinomial(torch::ones({5}, device), 2), gpu({3}).to(torch::kHalf)}) {
+        torch::tensor({1.5, 2.5}, device), torch::full({2}, 3.0, device),
+        torch::randperm(6, device), torch::rand_like(gpu({3})), gpu({2}).new_ones({4}),
+        torch::tril_indices(3, 3, 0, device), torch::multinomial(torch::ones({5}, device), 2),
+        gpu({3}).to(torch::kHalf)}) {
     show_placed(made);
   }
 }
@@ -193,6 +195,7 @@ FAULTS(NEEDS_CPU, accessor) {
 }
 
 SCENARIO(names_cuda) { show(host({3}).to(torch::kCUDA) * 2); }
+SCENARIO(pins_memory) { show(host({3}).pin_memory()); }
 SCENARIO(names_second_gpu) { show(host({3}).to(torch::Device("cuda:1")) * 2); }
 SCENARIO(mixes_gpus) { show(host({3}).to(torch::Device("cuda:1")) * gpu({3})); }
 SCENARIO(counts_gpus) { std::printf("%d\n", static_cast<int>(torch::cuda::device_count())); }
