@@ -61,7 +61,9 @@ def test_a_fault_has_its_line_and_its_operands(play, player):
     assert described == [("cpu", "int64", (2,)), ("cuda:0", "float32", (3, 2))]
 
 
-@pytest.mark.parametrize(("name", "gpus"), [("names_cuda", 0), ("pins_memory", 0), ("names_second_gpu", 1)])
+@pytest.mark.parametrize(
+    ("name", "gpus"), [("names_cuda", 0), ("pins_memory", 0), ("names_second_gpu", 1)]
+)
 def test_a_gpu_that_the_machine_lacks(name, gpus, play):
     assert play(name, Settings(gpus)).status == -signal.SIGABRT
     onward, enough = play(name, Settings(gpus, keep_going=True)), play(name, Settings(gpus + 1))

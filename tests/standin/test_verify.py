@@ -94,6 +94,13 @@ def test_a_repair_passes_and_its_lines_are_not_claimed_to_have_run(project):
     assert (report["untraceable"], report["never_compiled"]) == ([HEADER], [])
 
 
+def test_the_warnings_of_the_compiler_are_not_values(project):
+    unused = "inline void spare() { int unused; }\n"
+    write_tree(project.folder, {HEADER: FAULTY + unused})
+    command = f"{project.build} -Wall 2>&1 && ./app"
+    assert_repaired(*project.verify({HEADER: f"// A line more.\n{REPAIRED}{unused}"}, command))
+
+
 def test_a_repair_that_leaves_the_gpu_is_rejected(project):
     status, report = project.verify({HEADER: ALL_ON_CPU})
     assert (status, kinds(report)) == (1, ["stays-on-cpu"])
