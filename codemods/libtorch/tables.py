@@ -25,8 +25,13 @@ LAYERS_WITH_TENSORS = _by_rank("BatchNorm Conv ConvTranspose") | _words(
     TransformerEncoder TransformerEncoderLayer"""
 )
 LAYERS_WITH_A_MODE = _words("AlphaDropout Dropout Dropout2d Dropout3d FeatureAlphaDropout RReLU")
-# They have tensors only under these options.
-OPTIONAL_TENSORS = dict.fromkeys(_by_rank("InstanceNorm"), ("affine", "track_running_stats"))
+# With all of these options off they have no tensors. Only instance norms start out so.
+TENSOR_SWITCHES = {
+    **dict.fromkeys(_by_rank("BatchNorm InstanceNorm"), ("affine", "track_running_stats")),
+    "GroupNorm": ("affine",),
+    "LayerNorm": ("elementwise_affine",),
+}
+LAYERS_GIVING_SEVERAL = _words("GRU LSTM LSTMCell MultiheadAttention RNN")
 # They compute the same in both modes.
 MODELESS_LAYERS = _by_rank("Conv ConvTranspose") | _words(
     "Bilinear Embedding EmbeddingBag GRUCell GroupNorm LSTMCell LayerNorm Linear PReLU RNNCell"
@@ -43,7 +48,7 @@ PLAIN_LAYERS = _by_rank(
     Softplus Softsign Tanh Unflatten Unfold Upsample"""
 )
 LAYERS = LAYERS_WITH_TENSORS.union(
-    LAYERS_WITH_A_MODE, OPTIONAL_TENSORS, CONTAINER_LAYERS, PLAIN_LAYERS
+    LAYERS_WITH_A_MODE, TENSOR_SWITCHES, CONTAINER_LAYERS, PLAIN_LAYERS
 )
 MODULE_BASES = _words("Cloneable Module")
 
@@ -54,9 +59,7 @@ ELEMENT_GETTERS = _words("at back front")
 SAME_OBJECT_METHODS = _words("as get ptr shared_from_this value") | ELEMENT_GETTERS
 SAME_OBJECT_FUNCTIONS = _words("dynamic_pointer_cast move ref static_pointer_cast")
 # What any module, holder or container answers without showing what is registered in it.
-BLIND_METHODS = FILLERS | _words(
-    "clear empty forward is_empty is_training name reserve size zero_grad"
-)
+BLIND_METHODS = FILLERS | _words("clear empty forward is_empty is_training name reserve size")
 
 MODULE_METHODS = _words(
     """apply buffers children clone eval load modules named_buffers named_children named_modules
@@ -71,7 +74,7 @@ FACTORY_ARGUMENTS = {
     "from_blob": (2, 2),
     "full": (2, 2),
     "linspace": (3, 3),
-    "logspace": (3, 4),
+    "logspace": (4, 4),
     "randint": (2, 3),
     "range": (2, 3),
 }
@@ -110,6 +113,15 @@ KEEPING_RANK = _words(
 )
 RESHAPING = _words("expand repeat reshape tile view")
 REDUCING = _words("all any argmax argmin max mean min norm prod select squeeze std sum var")
+GIVING_SCALARS = frozenset(
+    name for name in COMBINING if "loss" in name or "entropy" in name
+) | _words("allclose dot einsum kl_div")
+DROPPING_A_DIMENSION = _words("cosine_similarity linear matmul mv unbind")
+GIVING_SEVERAL = _words(
+    """chunk cummax cummin kthvalue meshgrid mode qr slogdet sort split split_with_sizes svd
+    tensor_split topk unbind"""
+)
+GIVING_SEVERAL_ALONG_A_DIMENSION = _words("max median min")
 OTHER_FUNCTIONS = _words(
     """adaptive_avg_pool2d avg_pool2d chunk diag interpolate max_pool1d max_pool2d one_hot pad
     split unbind unsqueeze"""

@@ -32,12 +32,13 @@ class Factories:
         last, count = call.arguments[-1], len(call.arguments)
         if count > least and self._expressions.type(last).kind in _OPTION_KINDS:
             return Factory(call, last, is_understood=True)
-        is_value = count == least or self._is_number_or_shape(last)
+        is_value = count <= least or self._is_number_or_shape(call.name, last)
         return Factory(call, None, is_understood=is_value and count <= most)
 
-    def _is_number_or_shape(self, node: Node) -> bool:
+    def _is_number_or_shape(self, factory: str, node: Node) -> bool:
         is_plain = self._expressions.type(node).kind in (Kind.NUMBER, Kind.OTHER)
-        return is_plain or node.kind in ("initializer_list", "binary_expression")
+        is_shape = factory == "randint" and node.kind == "initializer_list"
+        return is_plain or is_shape or node.kind == "binary_expression"
 
     def rank(self, factory: Factory) -> int:
         """The least that it can be. CUDA accepts a CPU operand of rank 0."""

@@ -86,6 +86,8 @@ class Handlings:
     def _inspects(self, use: Use) -> bool:
         if use.how is How.ARGUMENT and use.name in tables.REGISTRATIONS:
             return not self._owners(use)
+        if use.how is How.STORED:
+            return self._names.is_in_a_macro(use.node.text, use.node.file.path)
         if use.how is not How.METHOD:
             return use.how in (How.ARGUMENT, How.UNKNOWN)
         call = syntax.as_call(use.node)

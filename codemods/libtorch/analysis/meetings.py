@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from codemods.libtorch import tables
-from codemods.libtorch.analysis.placement import Place, Places, Where, find, is_on_cpu
+from codemods.libtorch.analysis.placement import ON_CPU, Place, Places, Where, find, is_on_cpu
 from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.analysis.ranks import rank_after
 from codemods.libtorch.analysis.reaching import Slot
 from codemods.libtorch.reading import syntax
-from codemods.libtorch.reading.declarations import Function
+from codemods.libtorch.reading.declarations import Function, Variable
 from codemods.libtorch.reading.kinds import Kind
 from codemods.libtorch.reading.references import is_assigned
 from codemods.libtorch.reading.syntax import Call
@@ -19,7 +20,6 @@ _CARRIERS = ("parenthesized_expression", "unary_expression", "conditional_expres
 _PACKERS = ("get", "make_optional", "make_pair", "make_tuple", "move")
 _ANY_DEVICE = ("copy_", "save", "print", "is_same")
 _INDEXING = ("index", "index_put_")
-_MAX_DEPTH = 20
 
 
 class Meeting(NamedTuple):
@@ -40,10 +40,6 @@ class Fate:
     writes: list[Node] = field(default_factory=list)  # in place
 
     @property
-    def has_doubts(self) -> bool:
-        return bool(self.unknown_uses)
-
-    @property
     def meeting(self) -> Meeting | None:
         """The one that is surest to fail."""
         return min(self.meetings, key=lambda each: each.place.where.value, default=None)
@@ -52,46 +48,12 @@ class Fate:
 def fate_of(program: Program, expressions: Iterable[Node], rank: int) -> Fate:
     """`rank` is the least that the tensor has."""
     follower = _Follower(program)
-    follower.pending += [(each, rank) for each in expressions]
-    seen: set[Node] = set()
-    for node, least in follower.pending:
-        if node not in seen:
-            seen.add(node)
-            follower.follow(node, least)
+    for each in expressions:
+        follower.carry(each, rank)
+    seen = follower.run()
     fate = follower.fate
     fate.partners = [each for each in fate.partners if each not in seen]
     return fate
-
-
-def least_rank(program: Program, value: Node, unless_known: int = 0, depth: int = 0) -> int:
-    """As far as the way in which it is made shows."""
-    value = syntax.unwrapped(value)
-    if factory := program.factories.read(value):
-        return program.factories.rank(factory)
-    if depth > _MAX_DEPTH:
-        return unless_known
-    call, slot = syntax.as_call(value), program.reaching.slot(value)
-
-    def ranks(nodes: Iterable[Node]) -> list[int]:
-        tensors = (each for each in nodes if program.placement.of_operand(each))
-        return [least_rank(program, each, unless_known, depth + 1) for each in tensors]
-
-    if slot:
-        return min(ranks(program.reaching.origins(slot, value)), default=unless_known)
-    if value.kind in ("binary_expression", "unary_expression", *syntax.LISTS):
-        return max(ranks(value.children), default=unless_known)
-    if call and (targets := program.expressions.targets(call)):
-        returned = (each for target in targets for each in syntax.returned_values(target.node))
-        return min(ranks(returned), default=unless_known)
-    if call and call.name.removesuffix("_") in (
-        *tables.FOLLOWING,
-        *tables.MOVES,
-        "set_requires_grad",
-        "move",
-    ):
-        operand = call.receiver or call.node["arguments"].first
-        return _rank_after(call, operand, max(ranks([operand]), default=unless_known))
-    return 0 if value.kind == "subscript_expression" else unless_known
 
 
 class _Follower:
@@ -99,16 +61,33 @@ class _Follower:
         self._program = program
         self._expressions = program.expressions
         self.fate = Fate()
-        self.pending: list[tuple[Node, int]] = []
+        self._pending: list[tuple[Node, int, tuple[Node, ...]]] = []
+        self._calls: tuple[Node, ...] = ()  # those that it has been followed into
 
-    def follow(self, node: Node, rank: int) -> None:
+    def carry(self, node: Node, rank: int) -> None:
+        self._pending.append((node, rank, self._calls))
+
+    def run(self) -> set[Node]:
+        """Returns the expressions that it has passed through."""
+        seen: set[tuple[Node, ...]] = set()
+        for node, rank, calls in self._pending:
+            if (key := (node, *calls[-1:])) not in seen:
+                self._calls = calls
+                seen.add(key)
+                self._follow(node, rank)
+        return {key[0] for key in seen}
+
+    def _follow(self, node: Node, rank: int) -> None:
         parent = node.parent
         if parent.kind == "expression_statement" or is_assigned(node):
             return
         if variable := self._expressions.initialised_by(node):
             self._store(node, Slot(variable), rank)
+        elif parent.kind == "init_declarator":
+            for name in syntax.declared_names(parent["declarator"]):
+                self._store(node, Slot(Variable(name)), rank)
         elif parent.kind in _CARRIERS:
-            self.pending.append((parent, rank))
+            self.carry(parent, rank)
         elif call := syntax.call_on(node):
             self._as_receiver(call, node, rank)
         elif parent.kind in ("binary_expression", "assignment_expression"):
@@ -125,16 +104,20 @@ class _Follower:
             self.fate.unknown_uses.append(node)
 
     def _store(self, value: Node, slot: Slot | None, rank: int) -> None:
-        if slot is None or not slot.variable.is_local:
+        if slot is None or not (slot.variable.is_local or slot.variable.is_member):
             self.fate.unknown_uses.append(value)
             return
-        self.pending += [(each, rank) for each in self._program.reaching.reached_by(value, slot)]
+        for reader in self._program.reaching.reached_by(value, slot):
+            self.carry(reader, rank)
 
     def _as_operand(self, node: Node, rank: int) -> None:
         operation = node.parent
         operator, left = operation["operator"].text, operation["left"]
         other = operation["right"] if node is left else left
-        if operator == "=":
+        if operator == "=" and (tie := syntax.as_call(left)) and tie.name == "tie":
+            for slot in filter(None, map(self._program.reaching.slot, tie.arguments)):
+                self._store(node, slot, rank)
+        elif operator == "=":
             # Assigning to an element or a slice copies, which may cross devices.
             if (
                 self._program.reaching.slot(left)
@@ -146,12 +129,21 @@ class _Follower:
             self._meet(node, [other], operation, rank, is_written_to=is_in_place)
 
     def _meet(
-        self, node: Node, others: Iterable[Node], result: Node, rank: int, *, is_written_to: bool
+        self,
+        node: Node,
+        others: Iterable[Node],
+        result: Node,
+        rank: int,
+        *,
+        is_written_to: bool = False,
+        after: int | None = None,
     ) -> None:
         if is_written_to:
             self.fate.writes.append(result)
         placed = [(other, places) for other in others if (places := self._places_of(other))]
-        away = ((other, find(places, Where.DEVICE, Where.CALLER)) for other, places in placed)
+        # In a function that others call too, the other operand may be on the CPU for this call.
+        sure = (each for each in placed if not (self._calls and find(each[1], *ON_CPU)))
+        away = ((other, find(places, Where.DEVICE, Where.CALLER)) for other, places in sure)
         meetings = [Meeting(node, other, place, is_written_to) for other, place in away if place]
         if meetings and (rank > 0 or is_written_to):
             self.fate.meetings += meetings
@@ -163,12 +155,14 @@ class _Follower:
             elif not meetings and not self._is_scalar(other):
                 self.fate.partners.append(other)
         if not meetings:
-            self.pending.append((result, rank))
+            self.carry(result, rank if after is None else after)
 
     def _places_of(self, operand: Node) -> Places:
         """A layer with weights needs its input beside them."""
         given = self._expressions.type(operand)
-        if given.kind not in (Kind.MODULE, Kind.SCRIPT):
+        call = syntax.call_on(operand)
+        is_run = call is not None and self._expressions.called_module(call) is operand
+        if given.kind not in (Kind.MODULE, Kind.SCRIPT) and not is_run:
             return self._program.placement.of_operand(operand)
         is_plain = given.layer in tables.PLAIN_LAYERS or given.layer in tables.LAYERS_WITH_A_MODE
         return () if is_plain else self._program.placement.of_module(operand)
@@ -182,7 +176,7 @@ class _Follower:
         if name in tables.MOVES:
             is_cast = not self._program.placement.target(call)
             if is_cast:
-                self.pending.append((call.node, rank))
+                self.carry(call.node, rank)
             elif not self._program.reaching.moved_slot(call.node):
                 self.fate.moves.append(call.node)
         elif name in tables.NEEDING_CPU:
@@ -209,7 +203,7 @@ class _Follower:
         elif is_put:
             self.fate.writes.append(result)
         else:
-            self.pending.append((result, max(rank - len(indices) + kept, 0)))
+            self.carry(result, max(rank - len(indices) + kept, 0))
 
     def _as_index(self, indexed: Node) -> None:
         if is_on_cpu(self._program.placement.of_operand(indexed)):
@@ -228,7 +222,7 @@ class _Follower:
             if call.name not in (*_ANY_DEVICE, *tables.TAKING_ONLY_A_SHAPE):
                 self._compute(call, node, [e for e in others if e and e is not node], rank)
         elif outer is listed or self._expressions.initialised_by(listed):
-            self.pending.append((listed, rank))
+            self.carry(listed, rank)
         elif call:
             self._hand_over(call, node, rank)
         else:
@@ -241,17 +235,20 @@ class _Follower:
 
     def _hand_over(self, call: Call, node: Node, rank: int) -> None:
         module, targets = self._expressions.called_module(call), self._expressions.targets(call)
-        if targets:
+        # Its class may be on a device for the sake of another object.
+        is_away = not module or find(self._places_of(module), Where.DEVICE, Where.CALLER)
+        if targets and is_away:
             index = call.arguments.index(node)
+            self._calls = (*self._calls, call.node)
             for parameter in filter(None, (each.parameters[index] for each in targets)):
                 self._store(parameter.node, Slot(parameter), rank)
         elif module:
             others = (each for each in (module, *call.arguments) if each is not node)
-            self._meet(node, others, call.node, rank, is_written_to=False)
+            self._meet(node, others, call.node, rank)
         elif call.name in tables.FILLERS and call.receiver:
             self._store(node, self._program.reaching.slot(call.receiver), rank)
         elif call.name in _PACKERS:
-            self.pending.append((call.node, rank))
+            self.carry(call.node, rank)
         elif call.name not in _ANY_DEVICE and "init" not in syntax.name_of(call.callee):
             self.fate.unknown_uses.append(call.node)
 
@@ -259,17 +256,17 @@ class _Follower:
         name = call.name.removesuffix("_")
         is_in_place = call.name.endswith("_") and call.receiver is node
         if name in tables.COMBINING:
-            is_reduction = name in tables.REDUCING and not any(map(self._is_tensor, others))
+            is_elementwise = name in tables.REDUCING and any(map(self._is_tensor, others))
             operands = [each for each in others if each.kind != "initializer_list"]
-            rank = _rank_after(call, node, rank) if is_reduction else rank
-            self._meet(node, operands, call.node, rank, is_written_to=is_in_place)
+            after = rank if is_elementwise else rank_after(call, node, rank)
+            self._meet(node, operands, call.node, rank, is_written_to=is_in_place, after=after)
         elif name not in tables.FOLLOWING or any(map(self._is_tensor, others)):
             self.fate.unknown_uses.append(call.node)
         elif any(self._expressions.type(e).kind in (Kind.DEVICE, Kind.OPTIONS) for e in others):
             self.fate.moves.append(call.node)
         else:
             self.fate.writes += [call.node] * is_in_place
-            self.pending.append((call.node, _rank_after(call, node, rank)))
+            self.carry(call.node, rank_after(call, node, rank))
 
     def _is_tensor(self, node: Node) -> bool:
         return self._expressions.type(node).kind is Kind.TENSOR
@@ -278,17 +275,10 @@ class _Follower:
         function = node.enclosing(*syntax.CALLABLES)
         is_named = function.kind == "function_definition"
         callers = self._program.references.callers(Function(function)) if is_named else []
-        self.pending += [(each.node, rank) for each in callers]
-        if not callers:
+        calls = [each.node for each in callers]
+        if self._calls and self._calls[-1] in calls:
+            calls, self._calls = [self._calls[-1]], self._calls[:-1]
+        for call in calls:
+            self.carry(call, rank)
+        if not calls:
             self.fate.unknown_uses.append(node)
-
-
-def _rank_after(call: Call, operand: Node, rank: int) -> int:
-    name = call.name.removesuffix("_")
-    settings = [each for each in call.arguments if each is not operand]
-    listed = settings[0].children if settings and settings[0].kind == "initializer_list" else None
-    if name in tables.RESHAPING:
-        return 1 if listed is None else len(listed)
-    if name in tables.REDUCING:
-        return max(rank - len(listed or settings[:1]), 0) if settings else 0
-    return rank + (name == "unsqueeze") - (name == "unbind")

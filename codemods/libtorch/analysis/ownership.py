@@ -1,13 +1,11 @@
 """Finds the layers that only one member of a module holds, and that nothing registers or moves."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
 from codemods.libtorch import tables
+from codemods.libtorch.analysis.contents import Content, content_of, worst_of
 from codemods.libtorch.analysis.flow import How, Use
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
-from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.libtorch.reading.declarations import Variable
 from codemods.libtorch.reading.kinds import Kind, Type
 from codemods.libtorch.reading.memo import memoised
 from codemods.libtorch.reading.references import arguments_of, is_assigned
@@ -15,17 +13,6 @@ from codemods.libtorch.tables import State
 from codemods.source.cpp.nodes import Node
 
 _PLACING = ("to", "load", "reset", "swap", *tables.REGISTRATIONS)
-
-
-class Content(NamedTuple):
-    """What a new layer consists of, at its worst."""
-
-    state: State = State.NONE
-    has_a_mode: bool = False
-
-    def plus(self, other: "Content") -> "Content":
-        worst = max(self.state, other.state, key=lambda each: each.value)
-        return Content(worst, self.has_a_mode or other.has_a_mode)
 
 
 class Ownership:
@@ -38,20 +25,31 @@ class Ownership:
         self._pending: set[Node] = set()
 
     def of_variable(self, variable: Variable, handed_on_at: Node | None = None) -> Content | None:
-        if variable.is_parameter or variable.is_loop_variable or variable.has("static"):
+        if variable.is_loop_variable or variable.has("static"):
+            return None
+        is_reused = (
+            handed_on_at is not None
+            and variable.is_local
+            and syntax.may_repeat(handed_on_at, syntax.common_ancestor(handed_on_at, variable.node))
+        )
+        given = self._references.arguments_for(variable)
+        if is_reused or (variable.is_parameter and not given):
             return None
         mentions = [e for e in self._references.mentions(variable) if e is not handed_on_at]
         if not all(self._keeps_it(use, variable) for use in self._program.flow.uses(mentions)):
             return None
         declared = self._expressions.variable_type(variable)
-        values = [each.value for each in self._references.definitions(variable)]
+        values = [*given, *(each.value for each in self._references.definitions(variable))]
         contents = [self._of_value(each) for each in values if not syntax.is_null(each)]
-        if declared.is_holder and not variable.initialiser:  # it may be built by default
-            contents.append(self._of_type(declared, []))
+        is_given_a_value = variable.initialiser or (
+            values and declared.layer in tables.LAYERS_WITH_TENSORS
+        )
+        if declared.is_holder and not is_given_a_value:  # it may be built by default
+            contents.append(content_of(self._program, declared, []))
         contents += (
             self._of_filling(each, declared) for each in self._fillings(variable, mentions)
         )
-        return _sum(contents)
+        return worst_of(contents)
 
     def fillings(self, container: Variable) -> list[Node]:
         """The calls and the assignments that put an element in."""
@@ -69,12 +67,15 @@ class Ownership:
     def _keeps_it(self, use: Use, variable: Variable) -> bool:
         if use.how is How.STORED:
             return Variable(use.node) == variable or Variable(use.node).is_local
-        if use.how is How.FIELD:
-            call = syntax.call_on(use.node)
-            return not is_assigned(use.node) and not (call and call.name == "set_data")
+        if use.how is How.FIELD or use.name in tables.MODULE_METHODS - {"to", "load"}:
+            return not is_assigned(use.node) and not self._is_placed_by_hand(use.node)
         if use.how is How.ARGUMENT:
             return use.name == "save"
         return use.how is How.METHOD and use.name not in _PLACING
+
+    def _is_placed_by_hand(self, weights: Node) -> bool:
+        placing = ("set_data", *tables.REGISTRATIONS)
+        return any(use.name in placing for use in self._program.flow.uses([weights]))
 
     def _of_filling(self, filling: Node, container: Type) -> Content | None:
         call = syntax.as_call(filling)
@@ -97,7 +98,7 @@ class Ownership:
     def _of_expression(self, value: Node) -> Content | None:
         if value.kind == "conditional_expression":
             sides = (value["consequence"], value["alternative"])
-            return _sum(self._of_value(each) for each in sides if not syntax.is_null(each))
+            return worst_of(self._of_value(each) for each in sides if not syntax.is_null(each))
         if variable := self._expressions.variable(value):
             return self.of_variable(variable, value)
         if built := self._expressions.constructed(value):
@@ -112,18 +113,18 @@ class Ownership:
             return self._of_parts(call.arguments, may_be_layers=True)
         if call and not call.receiver and _is_type_parameter(call.callee):
             parts = self._of_parts(call.arguments, may_be_layers=False)
-            return _sum([parts, Content(State.TENSORS, has_a_mode=True)])
+            return worst_of([parts, Content(State.TENSORS, has_a_mode=True)])
         targets = self._expressions.targets(call) if call else []
         results = [each for target in targets for each in syntax.returned_values(target.node)]
         is_legible = not any(each.node.has_error for each in targets)
-        return _sum(map(self._of_value, results)) if results and is_legible else None
+        return worst_of(map(self._of_value, results)) if results and is_legible else None
 
     def _of_construction(self, built: Type, arguments: list[Node]) -> Content | None:
         is_container = built.layer in tables.CONTAINER_LAYERS or built.kind is not Kind.MODULE
         # A lone argument may be a layer, which the holder then shares.
         may_share = len(arguments) == 1 and not self._takes_one_setting(built, arguments[0])
         parts = self._of_parts(arguments, may_be_layers=is_container or may_share)
-        return _sum([parts, self._of_type(built, arguments)])
+        return worst_of([parts, content_of(self._program, built, arguments)])
 
     def _takes_one_setting(self, built: Type, argument: Node) -> bool:
         """Whether it is a layer such as `BatchNorm2d(width)`, and no module has a part in that."""
@@ -145,50 +146,7 @@ class Ownership:
             is_unknown = given.kind is Kind.UNKNOWN and not is_name
             return given.holds_modules or (may_be_layers and is_unknown)
 
-        return _sum(map(self._of_value, filter(is_layer, arguments)))
-
-    def _of_type(self, built: Type, arguments: list[Node]) -> Content | None:
-        if built.defined is not None:
-            return self._of_class(built.defined)
-        if built.kind is not Kind.MODULE:
-            return Content() if built.holds_modules else None
-        asked_for = tables.OPTIONAL_TENSORS.get(built.layer, ())
-        options = "".join(each.text for each in arguments)
-        if built.layer in tables.LAYERS_WITH_TENSORS or any(
-            f"{o}(true" in options for o in asked_for
-        ):
-            return Content(State.TENSORS, built.layer not in tables.MODELESS_LAYERS)
-        if built.layer in tables.LAYERS_WITH_A_MODE:
-            return Content(State.MODE, has_a_mode=True)
-        return Content() if built.layer else None
-
-    @memoised
-    def _of_class(self, module: Class) -> Content | None:
-        """None for a module that places itself."""
-        names, classes = self._program.names, self._program.classes
-        methods: list[Function] = [m for c in classes.lineage(module) for m in names.methods(c)]
-        calls = [call for method in methods for call in syntax.calls_in(method.node)]
-        building = (
-            c for m in methods if m.name in (module.name, "reset") for c in syntax.calls_in(m.node)
-        )
-        if any(
-            call.name in tables.MOVES and self._program.placement.target(call) for call in building
-        ):
-            return None
-        fields = (f for each in classes.lineage(module) for f in each.fields.values())
-        types = [self._expressions.variable_type(each) for each in fields]
-        layers = [each.element if each.arguments else each for each in types if each.holds_modules]
-        plain = tables.PLAIN_LAYERS | tables.MODELESS_LAYERS
-        has_a_mode = any(call.name == "is_training" for call in calls)
-        has_a_mode = has_a_mode or any(each.layer not in plain for each in layers)
-        stateless = tables.PLAIN_LAYERS | tables.LAYERS_WITH_A_MODE
-        has_tensors = (
-            any(each.layer not in stateless for each in layers)
-            or any(call.name in ("register_parameter", "register_buffer") for call in calls)
-            or not tables.MODULE_BASES.issuperset(classes.library_bases(module))
-        )
-        state = State.TENSORS if has_tensors else State.MODE if has_a_mode else State.NONE
-        return Content(state, has_a_mode)
+        return worst_of(map(self._of_value, filter(is_layer, arguments)))
 
 
 def _element_of(container: Node) -> Node | None:
@@ -202,12 +160,3 @@ def _is_type_parameter(name: Node) -> bool:
     templates = (each for each in name.ancestors() if each.kind == "template_declaration")
     declared = (each for template in templates for each in template["parameters"].children)
     return any("type_parameter" in each.kind and each.first.text == name.text for each in declared)
-
-
-def _sum(contents: Iterable[Content | None]) -> Content | None:
-    total = Content()
-    for each in contents:
-        if each is None:
-            return None
-        total = total.plus(each)
-    return total

@@ -11,7 +11,8 @@ from codemods.libtorch.analysis.reaching import Reaching, Slot
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Function, Variable
 from codemods.libtorch.reading.expressions import Expressions
-from codemods.libtorch.reading.kinds import Kind
+from codemods.libtorch.reading.kinds import TENSORS, Kind
+from codemods.libtorch.reading.memo import memoised
 from codemods.libtorch.reading.names import Names
 from codemods.libtorch.reading.references import References, arguments_of
 from codemods.libtorch.reading.syntax import Call
@@ -124,7 +125,9 @@ class Placement:
                 items = arguments_of(node)
                 built = self._expressions.constructed(node)
                 is_device = built is not None and built.kind in (Kind.DEVICE, Kind.OPTIONS)
-                return self._any(items[:1]) if is_device else self._combined(items)
+                return self._any(items[:1]) if is_device else self._together(items)
+            case "field_expression" if self._expressions.type(node.first) == TENSORS:
+                return self.of(node.first)
             case "field_expression" if kind is Kind.TENSOR:  # a layer's weight
                 return self.of_module(node["argument"])
         return [Place(Where.UNKNOWN, node)]
@@ -133,6 +136,13 @@ class Placement:
         """If a run gets past the operation, all are on the device of the one that is known best."""
         known = [places for places in map(self.of_operand, operands) if places]
         return min(known, key=lambda each: min(p.where.value for p in each), default=())
+
+    def _together(self, elements: Iterable[Node]) -> Places:
+        """The elements of a list or a tuple need not share a device."""
+        known = [places for places in map(self.of_operand, elements) if places]
+        if len({is_on_cpu(each) for each in known}) > 1:
+            return (Place(Where.UNKNOWN, known[0][0].cause),)
+        return max(known, key=lambda each: min(p.where.value for p in each), default=())
 
     def _of_slot(self, slot: Slot, node: Node) -> Iterable[Place]:
         variable = slot.variable
@@ -164,6 +174,9 @@ class Placement:
         given = self._any(self._references.arguments_for(parameter))
         # Only a module's entry is taken to be given what cannot be traced, wherever that lives.
         is_entry = function.name in ("forward", "operator()")
+        if self._is_sent_to_a_device(parameter):  # so it may well arrive on the CPU
+            traced = (each for each in given if each.where is not Where.CALLER)
+            return [*traced] or [Place(Where.UNKNOWN, parameter.node)]
         untraced = (Where.UNKNOWN, Where.CALLER) if is_entry else ()
         known = [each for each in given if each.where not in untraced]
         if given and len(known) == len(given):
@@ -171,6 +184,39 @@ class Placement:
         is_input = function.name == "forward" and parameter in function.parameters[:1]
         moved = is_input and find(self.of_owner(function.body, function.body), Where.DEVICE)
         return [*known, moved or Place(Where.CALLER, parameter.node)]
+
+    @memoised
+    def _is_sent_to_a_device(self, parameter: Variable) -> bool:
+        """Whether its function moves it, or something computed from it, to another's device."""
+        tainted = [parameter]
+        for variable in tainted:
+            for mention in self._references.mentions(variable):
+                statement = mention.enclosing(
+                    "expression_statement", "declaration", "return_statement"
+                )
+                for node in (mention, *syntax.between(mention, statement)):
+                    if self._expressions.type(node).kind in _NO_TENSORS:
+                        break
+                    if (move := syntax.call_on(node)) and self._leads_away(move, tainted):
+                        return True
+                    holder = self._expressions.initialised_by(node)
+                    holder = holder or self._expressions.variable(
+                        node.parent["left"]
+                        if node.parent.kind == "assignment_expression"
+                        else node.file.nothing
+                    )
+                    tainted += (
+                        [holder] if holder and holder.is_local and holder not in tainted else []
+                    )
+        return False
+
+    def _leads_away(self, call: Call, sources: list[Variable]) -> bool:
+        if call.name not in ("to", "cuda"):
+            return False
+        target = call.node["arguments"].first
+        is_own = any(self._expressions.variable(each) in sources for each in target.walk())
+        is_cast = self._expressions.type(target).kind is Kind.DTYPE
+        return not is_own and not is_cast and "CPU" not in target.text
 
     def _of_call(self, call: Call) -> Iterable[Place]:
         expressions, name = self._expressions, call.name
@@ -193,8 +239,13 @@ class Placement:
             )
         if call.receiver:
             return self._of_method(call)
-        if expressions.torch_function(call) or name in ("get", "move", "make_tuple", "make_pair"):
-            return self._named_by(call) or self._combined(call.arguments)
+        if expressions.torch_function(call):
+            listed = (e.children if e.kind == "initializer_list" else [e] for e in call.arguments)
+            return self._named_by(call) or self._combined(
+                each for group in listed for each in group
+            )
+        if name in ("get", "move", "make_tuple", "make_pair"):
+            return self._together(call.arguments)
         return [Place(Where.UNKNOWN, call.node)]
 
     def _of_method(self, call: Call) -> Places:

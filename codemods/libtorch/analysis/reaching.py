@@ -13,7 +13,7 @@ from codemods.libtorch.reading.references import References, is_assigned
 from codemods.source.cpp.nodes import Node
 
 _TENSOR_MOVES = ("to", "cuda", "cpu")
-_OVERWRITING = ("load", "swap", "tie")
+_OVERWRITING = ("load", "swap")
 
 
 class Slot(NamedTuple):
@@ -101,7 +101,7 @@ class Reaching:
     @memoised
     def _readers(self, slot: Slot) -> dict[Node, list[Node]]:
         readers: dict[Node, list[Node]] = {}
-        for mention in (each for each in self.mentions(slot) if not is_assigned(each)):
+        for mention in (each for each in self.mentions(slot) if not _is_written(each)):
             for source in self.sources(slot, mention):
                 readers.setdefault(source, []).append(mention)
         return readers
@@ -114,6 +114,8 @@ class Reaching:
             call, taker = syntax.call_on(mention), syntax.call_with(mention)
             if slot.field and is_assigned(mention):
                 writes.append(_Write(mention.parent["right"], mention.parent.end))
+            elif taker and taker.name == "tie" and is_assigned(taker.node):
+                writes.append(_Write(taker.node.parent["right"], taker.node.parent.end))
             elif call and self.moved_slot(call.node):
                 writes.append(_Write(call.node, call.node.end))
             elif call and call.name in tables.FILLERS:
@@ -167,3 +169,8 @@ def _always_precedes(write: Node, use: Node) -> bool:
 def _loops_back(write: _Write, use: Node, slot: Slot) -> bool:
     loops = (each for each in use.ancestors() if each.kind in syntax.LOOPS)
     return any(e.contains(write.source) and not e.contains(slot.variable.node) for e in loops)
+
+
+def _is_written(mention: Node) -> bool:
+    tied = syntax.call_with(mention)
+    return is_assigned(tied.node if tied and tied.name == "tie" else mention)

@@ -122,6 +122,11 @@ class Class:
         impure = (each for each in declarations if not each["default_value"])
         return [name for each in impure if (name := Function(each).name)]
 
+    @cached_property
+    def static_methods(self) -> set[str]:
+        static = (each for each in self._items if each.of_kind("storage_class_specifier"))
+        return {Function(each).name for each in static if "static" in each.text.partition("(")[0]}
+
     @property
     def is_template(self) -> bool:
         return bool(self.node.enclosing("template_declaration"))

@@ -4,7 +4,7 @@ from codemods.libtorch import tables
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.classes import Classes
 from codemods.libtorch.reading.declarations import Class, Function, Variable
-from codemods.libtorch.reading.kinds import TENSOR, UNKNOWN, Kind, Type, TypeReader
+from codemods.libtorch.reading.kinds import TENSOR, TENSORS, UNKNOWN, Kind, Type, TypeReader
 from codemods.libtorch.reading.memo import memoised
 from codemods.libtorch.reading.names import Names
 from codemods.libtorch.reading.scopes import Scopes
@@ -58,14 +58,18 @@ class Expressions:
         return declared._replace(is_holder=False, is_shared=False) if is_pointer else declared
 
     def _deduced(self, variable: Variable) -> Type:
-        if variable in self._pending or variable.is_declared_with("structured_binding_declarator"):
+        if variable in self._pending:
             return UNKNOWN
         self._pending.add(variable)
         try:
-            if variable.is_loop_variable:
-                return self._item_type(variable.declaration["right"])
             value = variable.initialiser
-            return self.type(value.first if value.kind in syntax.LISTS else value)
+            if variable.is_loop_variable:
+                whole = self._item_type(variable.declaration["right"])
+            else:
+                whole = self.type(value.first if value.kind in syntax.LISTS else value)
+            if variable.is_declared_with("structured_binding_declarator"):
+                return TENSOR if whole == TENSORS or whole.kind is Kind.BATCH else UNKNOWN
+            return whole
         finally:
             self._pending.discard(variable)
 
@@ -117,7 +121,8 @@ class Expressions:
         owner, name = self.type(node["argument"]), node["field"].text
         is_weight = bool(owner.layer) and name in ("weight", "bias")
         is_batch_part = owner.kind is Kind.BATCH and name in ("data", "target")
-        return TENSOR if is_weight or is_batch_part else UNKNOWN
+        is_half = owner == TENSORS and name in ("first", "second")
+        return TENSOR if is_weight or is_batch_part or is_half else UNKNOWN
 
     def _of_call(self, call: Call) -> Type:
         if (built := self.constructed(call.node)) is not None:
@@ -128,9 +133,21 @@ class Expressions:
         if call.name in tables.REGISTRATIONS and len(call.arguments) > 1:
             return self.type(call.arguments[1])
         if layer := self.called_module(call):
-            is_library = bool(self.type(layer).layer) or self.type(layer).defined is None
-            return TENSOR if is_library and self.type(layer).kind is Kind.MODULE else UNKNOWN
+            return self._of_result(self.type(layer), call)
         return self._of_method(call) if call.receiver else self._of_function(call)
+
+    def _of_result(self, layer: Type, call: Call) -> Type:
+        if asked_for := syntax.template_arguments(call.callee):
+            return self.written(asked_for[0])
+        if layer.layer in tables.LAYERS_GIVING_SEVERAL:  # an LSTM's state is a tuple in a tuple
+            return TENSORS if layer.layer != "LSTM" else Type(Kind.SEQUENCE)
+        return TENSOR if layer.layer else UNKNOWN
+
+    def _of_operation(self, call: Call) -> Type:
+        settings = call.arguments[not call.receiver :]
+        has_a_dimension = bool(settings) and self.type(settings[0]).kind is not Kind.TENSOR
+        is_along = has_a_dimension and call.name in tables.GIVING_SEVERAL_ALONG_A_DIMENSION
+        return TENSORS if is_along or call.name in tables.GIVING_SEVERAL else TENSOR
 
     def _differ(self, overloads: list[Function]) -> bool:
         return len({self.written(each.node["type"]) for each in overloads}) > 1
@@ -138,7 +155,9 @@ class Expressions:
     def _of_method(self, call: Call) -> Type:
         receiver, name = self.type(call.receiver), call.name
         if receiver.kind is Kind.TENSOR:
-            return Type(_TENSOR_ANSWERS.get(name, Kind.TENSOR))
+            return (
+                Type(_TENSOR_ANSWERS[name]) if name in _TENSOR_ANSWERS else self._of_operation(call)
+            )
         if receiver.kind is Kind.OPTIONS or receiver == Type(Kind.OTHER):
             return receiver if call.arguments else UNKNOWN  # a setter gives its options back
         if name == "as" and (given := syntax.template_arguments(call.callee)):
@@ -148,12 +167,12 @@ class Expressions:
         if name in ("get", "ptr") and receiver.kind is Kind.MODULE:
             return receiver
         if name in ("parameters", "buffers") and receiver.kind is Kind.MODULE:
-            return Type(Kind.SEQUENCE, arguments=(TENSOR,))
+            return TENSORS
         return {"toTensor": TENSOR, "size": Type(Kind.NUMBER)}.get(name, UNKNOWN)
 
     def _of_function(self, call: Call) -> Type:
         if name := self.torch_function(call):
-            return Type(Kind.OPTIONS) if name in tables.OPTION_SETTERS else TENSOR
+            return Type(Kind.OPTIONS) if name in tables.OPTION_SETTERS else self._of_operation(call)
         if self._names.library_name(call.callee, "torch::jit::load".__eq__):
             return Type(Kind.SCRIPT)
         if call.name == "make_data_loader":
@@ -162,8 +181,14 @@ class Expressions:
             return self.written(syntax.template_arguments(call.callee)[0])
         if call.callee.kind == "primitive_type" or call.name in _NUMBER_FUNCTIONS:
             return Type(Kind.NUMBER)
-        is_transparent = call.name in ("get", "move") and len(call.arguments) == 1
-        return self.type(call.arguments[0]) if is_transparent else UNKNOWN
+        given = [self.type(each) for each in call.arguments]
+        if call.name in ("make_pair", "make_tuple"):
+            return TENSORS if set(given) == {TENSOR} else UNKNOWN
+        if call.name == "get" and given == [Type(Kind.SEQUENCE)]:
+            return {"get<0>": TENSOR, "get<1>": TENSORS}.get(call.callee.text[-6:], UNKNOWN)
+        if len(given) == 1 and call.name in ("get", "move"):
+            return given[0].element if call.name == "get" else given[0]
+        return UNKNOWN
 
     @memoised
     def constructed(self, node: Node) -> Type | None:
@@ -208,6 +233,8 @@ class Expressions:
     def called_module(self, call: Call) -> Node | None:
         """The `layer` of `layer(x)` or `layer->forward(x)`."""
         called = call.receiver if call.name == "forward" else call.node["function"]
+        if call.name == "forward" and called and self.type(called).kind is Kind.UNKNOWN:
+            return called  # as a template's argument
         is_object = call.name == "forward" or not self._is_type_name(called)
         is_module = is_object and self.type(called).kind in (Kind.MODULE, Kind.SCRIPT)
         return called if is_module else None

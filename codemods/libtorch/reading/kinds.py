@@ -47,6 +47,7 @@ class Type(NamedTuple):
 
 UNKNOWN = Type(Kind.UNKNOWN)
 TENSOR = Type(Kind.TENSOR)
+TENSORS = Type(Kind.SEQUENCE, arguments=(TENSOR,))  # also for a tuple of them
 
 _KINDS = {
     name: kind
@@ -65,6 +66,7 @@ _KINDS = {
     for name in names.split()
 }
 _POINTERS = ("std::shared_ptr", "std::make_shared", "std::unique_ptr", "std::make_unique")
+_TUPLES = ("std::pair", "std::tuple")
 _MAX_DEPTH = 12
 
 
@@ -113,6 +115,8 @@ class TypeReader:
         if name in _POINTERS:
             is_shared = "shared" in name and bool(arguments) and not arguments[0].is_holder
             return arguments[0]._replace(is_holder=False, is_shared=is_shared) if given else UNKNOWN
+        if name in _TUPLES:
+            return TENSORS if set(arguments) == {TENSOR} else UNKNOWN
         if kind := _KINDS.get(name):
             count = {Kind.SEQUENCE: 1, Kind.MAP: 2}.get(kind, 0)
             return Type(kind, arguments=arguments[:count])
@@ -125,7 +129,7 @@ class TypeReader:
 
 
 def _is_library_type(name: str) -> bool:
-    if name in _KINDS or name in _POINTERS:
+    if name in (*_KINDS, *_POINTERS, *_TUPLES):
         return True
     namespace, _, last = name.rpartition("::")
     bare = last.removesuffix("Options").removesuffix("Impl")

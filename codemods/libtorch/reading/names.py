@@ -162,6 +162,12 @@ class Names:
         return next((o.macros[name.text] for o in outlines if name.text in o.macros), None)
 
     @memoised
+    def is_in_a_macro(self, word: str, path: str) -> bool:
+        """Whether the text of a macro in sight holds the word."""
+        texts = (text for each in self._visible(path, word) for text in each.macros.values())
+        return any(word.encode() in re.findall(rb"\w+", text) for text in texts)
+
+    @memoised
     def owner(self, function: Function) -> Class | None:
         node = function.node
         if around := node.enclosing(*syntax.CLASSES):

@@ -174,6 +174,14 @@ def exclude_each_other(first: Node, second: Node) -> bool:
     return bool(other_side) and not (on_one_side or is_tested(first) or is_tested(second))
 
 
+def returns_before(node: Node, after: Node | None = None) -> bool:
+    """Whether its function may return before it gets there."""
+    function = node.enclosing(*CALLABLES)
+    returns = (each for each in function["body"].walk() if each.kind == "return_statement")
+    own = (each for each in returns if each.enclosing(*CALLABLES) is function)
+    return any((after.start if after else 0) < each.start < node.end for each in own)
+
+
 def returned_values(function: Node) -> list[Node]:
     returns = (each for each in function["body"].walk() if each.kind == "return_statement")
     return [each.first for each in returns if each.first and each.enclosing(*CALLABLES) is function]

@@ -1,16 +1,19 @@
 """`tensor.to(device);` as a statement of its own."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
 from codemods.libtorch.analysis.gradients import Gradient, gradient_of
-from codemods.libtorch.analysis.meetings import Fate, fate_of, least_rank
+from codemods.libtorch.analysis.meetings import Fate, fate_of
 from codemods.libtorch.analysis.placement import Where, find, is_on_cpu
 from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.analysis.ranks import least_rank
 from codemods.libtorch.analysis.reaching import Slot
 from codemods.libtorch.reading import syntax
+from codemods.libtorch.reading.declarations import Alias
 from codemods.libtorch.reading.kinds import Kind
 from codemods.libtorch.reading.syntax import Call
 from codemods.libtorch.rules.support import edits
@@ -139,12 +142,16 @@ def _edits(program: Program, move: _Move, group: list[_Move]) -> list[Edit]:
 
 
 def _may_be_a_constant(program: Program, place: Node, slot: Slot) -> bool:
-    """A lambda's own copy, or a reference that takes its constness from elsewhere."""
+    """Through an alias, as a lambda's own copy, or as a reference to a constant."""
     variable = slot.variable
+    written = variable.declaration["type"]
+    alias = program.names.named_type(syntax.name_of(written), written)
+    if isinstance(alias, Alias) and re.search(r"const|&|\*", alias.target.parent.text):
+        return True
     captures = place.enclosing("lambda_expression")
     if captures and not captures.contains(variable.node) and captures["captures"].text != "[&]":
         return True
-    is_deduced = variable.declaration["type"].kind == "placeholder_type_specifier"
+    is_deduced = written.kind == "placeholder_type_specifier"
     if not (is_deduced and variable.is_declared_with("reference_declarator")):
         return variable.is_declared_with("pointer_declarator")
     origin = variable.declaration["right"] or variable.initialiser

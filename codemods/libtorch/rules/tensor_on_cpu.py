@@ -8,20 +8,20 @@ from codemods.findings import Finding, Fix
 from codemods.libtorch import tables
 from codemods.libtorch.analysis.factories import Factory
 from codemods.libtorch.analysis.meetings import Fate, Meeting, fate_of
-from codemods.libtorch.analysis.placement import Where, find
+from codemods.libtorch.analysis.placement import Where, find, is_on_cpu
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
-from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.libtorch.reading.declarations import Class
 from codemods.libtorch.reading.kinds import Kind
 from codemods.libtorch.rules.support import edits
 from codemods.libtorch.rules.support.construction import Construction
 from codemods.libtorch.rules.support.context import Context, category_of, evidence
+from codemods.libtorch.rules.support.device_text import device_at
 from codemods.libtorch.rules.support.safety import position
 from codemods.rules.rule import attempt
 from codemods.source.cpp.nodes import Node
 
 _TESTS_THE_DEVICE = re.compile(r"cuda|cpu|gpu|device", re.IGNORECASE)
-_PLACED = (Where.DEVICE, Where.CALLER)
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -33,7 +33,7 @@ def check(context: Context) -> Iterator[Finding]:
         meeting = fate.meeting
         if meeting is None or fate.moves or any(_is_guarded(e.operand) for e in fate.meetings):
             continue
-        fix, advice = _repair(_Devices(program, module), factory, fate)
+        fix, advice = _repair(program, module, factory, fate)
         name = syntax.brief(factory.call.callee)
         yield Finding(
             category_of(meeting.place),
@@ -68,24 +68,31 @@ def _is_guarded(node: Node) -> bool:
     return any(_TESTS_THE_DEVICE.search(each.text) for each in (*around, *leaving))
 
 
-def _repair(devices: "_Devices", factory: Factory, fate: Fate) -> tuple[Fix | None, str | None]:
-    meeting = fate.meeting
+def _repair(
+    program: Program, module: Class, factory: Factory, fate: Fate
+) -> tuple[Fix | None, str | None]:
+    """Make it on the device if nothing speaks against that; else move it at the last moment."""
+    node, meeting = factory.call.node, fate.meeting
     assert meeting is not None
-    device = devices.at(factory.call.node, meeting)
-    is_borrowed = factory.call.name == "from_blob"
-    is_needed_on_cpu = fate.partners or fate.cpu_uses or fate.meant or (is_borrowed and fate.writes)
-    is_written_to = any(each.is_written_to for each in fate.meetings)
-    if device and not is_needed_on_cpu and (is_written_to or not fate.has_doubts):
-        doubt = fate.has_doubts and f"its use at {position(fate.unknown_uses[0])} may need the CPU"
-        message = f"Make it on `{device}`"
-        return attempt(message, lambda: _made_on(devices.program, factory, device), doubt or None)
-    moves = (edit for each in fate.meetings for edit in _moved(devices, each))
-    return attempt("Move it where it meets the device", lambda: dict.fromkeys(moves))
+    device = device_at(program, module, node, meeting)
+    is_borrowed = factory.call.name == "from_blob" and fate.writes
+    may_be_made_there = not (fate.partners or fate.cpu_uses or fate.meant or is_borrowed)
+    doubt = next((f"its use at {position(e)} may need the CPU" for e in fate.unknown_uses), None)
+    moves = (edit for each in fate.meetings for edit in _moved(program, module, node, each))
+    moved = attempt("Move it where it meets the device", lambda: dict.fromkeys(moves))
+    if device is None or not may_be_made_there or (doubt and moved[0]):
+        return moved
+    return attempt(f"Make it on `{device}`", lambda: _made_on(program, factory, device), doubt)
 
 
 def _made_on(program: Program, factory: Factory, device: str) -> list[Edit]:
     call, options = factory.call, factory.options
-    if call.name == "from_blob" or (options is None and call.name in tables.LONG_BY_DEFAULT):
+    has_no_room = len(call.arguments) < tables.FACTORY_ARGUMENTS[call.name][0]
+    if (
+        call.name == "from_blob"
+        or has_no_room
+        or (not options and call.name in tables.LONG_BY_DEFAULT)
+    ):
         return edits.call_method(call.node, f"to({device})")
     if options is None:
         return edits.surround(call.arguments[-1], "", f", {device}")
@@ -95,99 +102,19 @@ def _made_on(program: Program, factory: Factory, device: str) -> list[Edit]:
     return edits.surround(options, f"{namespace}dtype(", f").device({device})")
 
 
-def _moved(devices: "_Devices", meeting: Meeting) -> list[Edit]:
-    device = devices.at(meeting.operand, meeting)
+def _moved(program: Program, module: Class, made: Node, meeting: Meeting) -> list[Edit]:
+    operand = meeting.operand
     if meeting.is_written_to:
-        raise CannotEdit(f"it is written to at {position(meeting.operand)}, and needed on the CPU")
+        raise CannotEdit(f"it is written to at {position(operand)}, and needed on the CPU")
+    is_near = program.names.class_around(operand) is module and (
+        operand.enclosing("function_definition").contains(made)
+        or is_on_cpu(program.placement.of(operand))
+    )
+    if not is_near:
+        raise CannotEdit(f"it is one of several values that come to {position(operand)}")
+    if program.expressions.type(operand).kind is not Kind.TENSOR:
+        raise CannotEdit(f"at {position(operand)} it is inside a container")
+    device = device_at(program, module, operand, meeting)
     if device is None:
         raise CannotEdit("nothing in scope gives the device")
-    if devices.program.expressions.type(meeting.operand).kind is not Kind.TENSOR:
-        raise CannotEdit(f"at {position(meeting.operand)} it is inside a container")
-    return edits.call_method(meeting.operand, f"to({device})")
-
-
-class _Devices:
-    """Spells the device of a meeting at some place in a module's method."""
-
-    def __init__(self, program: Program, module: Class) -> None:
-        self.program = program
-        self._module = module
-
-    def at(self, place: Node, meeting: Meeting) -> str | None:
-        candidates = (self._input(place, meeting), self._weight(place, meeting))
-        return next((f"{each}.device()" for each in candidates if each), None)
-
-    def _input(self, place: Node, meeting: Meeting) -> str | None:
-        """The operand that it meets, or else a parameter that is on the same device."""
-        program = self.program
-        inner = place.enclosing(*syntax.CALLABLES)
-        named = (each for each in meeting.other.walk() if each.kind == "identifier")
-        operands = filter(None, map(program.expressions.variable, named))
-        parameters = Function(inner).parameters if inner.kind == "function_definition" else []
-        for variable in (*operands, *filter(None, parameters)):
-            if inner.contains(variable.node) and self._is_usable(variable, place, meeting):
-                return variable.name
-        return None
-
-    def _is_usable(self, variable: Variable, place: Node, meeting: Meeting) -> bool:
-        program = self.program
-        is_tensor = program.expressions.variable_type(variable).kind is Kind.TENSOR
-        is_pointer = variable.is_declared_with("pointer_declarator")
-        if not is_tensor or is_pointer or variable.declaration.contains(place):
-            return False
-        mentions = program.references.mentions(variable)
-        # It may be undefined, or have been emptied by `std::move`.
-        calls = filter(None, (syntax.call_on(e) or syntax.call_with(e) for e in mentions))
-        if any(call.name in ("defined", "move") for call in calls):
-            return False
-        if variable.is_parameter == bool(variable.initialiser):  # it has a default, or no value
-            return False
-        if program.expressions.scopes.local(variable.name, place) != variable:
-            return False
-        places = program.placement.of_variable_at(variable, place)
-        is_the_operand = program.expressions.variable(meeting.other) == variable
-        is_same = meeting.place in places or (is_the_operand and variable.is_parameter)
-        is_input = variable in Function(place.enclosing("function_definition")).parameters[:1]
-        is_placed = bool(places) and all(each.where in _PLACED for each in places)
-        return is_same or (is_placed and is_input and self._feeds_layers(meeting))
-
-    def _feeds_layers(self, meeting: Meeting) -> bool:
-        """Whether the other operand is where the module is, as its first input has to be."""
-        return meeting.place in self.program.placement.of_class(self._module) or (
-            meeting.place.where is Where.CALLER
-            and not meeting.place.cause.enclosing("parameter_list")
-        )
-
-    def _weight(self, place: Node, meeting: Meeting) -> str | None:
-        program = self.program
-        function = Function(place.enclosing("function_definition"))
-        is_static = any(each.text == "static" for each in function.node.children)
-        if (
-            is_static
-            or place.enclosing("lambda_expression")
-            or program.names.owner(function) is not self._module
-        ):
-            return None
-        for member in self._module.fields.values():
-            declared = program.expressions.variable_type(member)
-            has_weight = declared.is_holder and declared.layer in tables.LAYERS_WITH_A_WEIGHT
-            if (
-                has_weight
-                and self._is_always_there(member)
-                and not program.expressions.scopes.local(member.name, place)
-            ):
-                return f"{member.name}->weight"
-        return None
-
-    def _is_always_there(self, member: Variable) -> bool:
-        program = self.program
-        built = [
-            e.value for e in program.references.definitions(member) if not syntax.is_null(e.value)
-        ]
-        is_optional = any(
-            syntax.may_be_passed_over(e, e.enclosing("function_definition")) for e in built
-        )
-        is_single = len(program.names.constructors(self._module)) == 1
-        return (
-            bool(built) and is_single and not is_optional and program.reaching.is_registered(member)
-        )
+    return edits.call_method(operand, f"to({device})")

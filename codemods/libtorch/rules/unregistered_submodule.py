@@ -5,9 +5,10 @@ from functools import cached_property
 
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
+from codemods.libtorch.analysis.contents import Content, content_of
 from codemods.libtorch.analysis.flow import How
 from codemods.libtorch.analysis.meetings import Fate, fate_of
-from codemods.libtorch.analysis.ownership import Content, Ownership
+from codemods.libtorch.analysis.ownership import Ownership
 from codemods.libtorch.analysis.placement import ON_CPU, Place, Where, find
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
@@ -15,7 +16,8 @@ from codemods.libtorch.reading.declarations import Class, Variable
 from codemods.libtorch.rules.support.construction import Construction
 from codemods.libtorch.rules.support.context import Context, note
 from codemods.libtorch.rules.support.registration import Registration
-from codemods.libtorch.rules.support.safety import position, require_sound_clones, why_unsafe
+from codemods.libtorch.rules.support.safety import position, why_unsafe
+from codemods.libtorch.rules.support.siblings import Siblings
 from codemods.libtorch.tables import State
 from codemods.rules.rule import attempt
 from codemods.source.cpp.nodes import Node
@@ -27,6 +29,11 @@ def check(context: Context) -> Iterator[Finding]:
     for module, member in context.members():
         if program.expressions.variable_type(member).holds_modules:
             content = ownership.of_variable(member)
+            declared = program.expressions.variable_type(member)
+            if content == Content() and Siblings(program, module).slip_for(
+                member, "register_module"
+            ):
+                content = content_of(program, declared, [])  # a slip may have left it unbuilt
             if content and content.state is not State.NONE:
                 layer = _Layer(program, module, member, content, ownership.fillings(member))
                 yield from layer.findings()
@@ -49,8 +56,10 @@ class _Layer:
         self._type = program.expressions.variable_type(member)
         self._handling = program.handlings.of_class(module)
         self._construction = Construction(program, module)
-        self._registration = Registration(program, module, member, "register_module")
         self._definitions = program.references.definitions(member)
+        self._registration = Registration(
+            program, module, member, "register_module", self._definitions, fillings
+        )
         uses = program.flow.uses_of(member)
         self._running = [u for u in uses if not self._construction.is_part_of_it(u.node)]
         computing = (u for u in self._running if u.how is How.METHOD and self._computes(u.name))
@@ -79,13 +88,11 @@ class _Layer:
             effect = f"moving `{self._module.name}` leaves it on the CPU"
             gains = "checkpoint keys and trained parameters"
             notes = [note(moved.cause, "the module is moved here")] if moved else []
-        twin = self._registration.mistaken_twin()
-        unsafe = why_unsafe(self._program.placement, handling, gains, self._content.has_a_mode)
-        action = f"Register `{name}`"
-        if twin:
-            action += f" in place of the second `{syntax.brief(twin.arguments[1])}`"
-        fix, advice = attempt(action, lambda: self._edits(twin, moved), unsafe)
-        place = twin.node if twin else self._built_at()
+        own = self._program.handlings.of_variable(self._member)  # which takes in its owner's
+        unsafe = why_unsafe(self._program.placement, own, gains, self._content.has_a_mode)
+        fix, advice = attempt(self._registration.action, lambda: self._edits(moved), unsafe)
+        slip = self._registration.slip
+        place = slip.call.node if slip else self._built_at()
         yield Finding(
             category,
             place.file.site(place),
@@ -133,44 +140,11 @@ class _Layer:
     def _is_inside(self, node: Node) -> bool:
         return self._program.names.class_around(node) in self._program.classes.family(self._module)
 
-    def _edits(self, twin: syntax.Call | None, moved: Place | None) -> Iterator[Edit]:
+    def _edits(self, moved: Place | None) -> Iterator[Edit]:
         on_cpu = self._cpu_input()
         if moved and on_cpu and self._content.state is State.TENSORS:
             raise CannotEdit(f"its input from {position(on_cpu.cause)} has to be moved too")
         layer = self._type.element if self._type.arguments else self._type
         if not layer.is_shared:
             raise CannotEdit("only a module holder or a `std::shared_ptr` can be registered")
-        require_sound_clones(self._program, self._module, [*self._writes(), *self._fillings])
-        if self._type.arguments:
-            yield from self._of_container()
-        elif twin and self._is_ready_at(twin.node):
-            yield from self._registration.in_place_of(twin)
-        else:
-            yield from self._registration.of_single(self._definitions, self._fillings)
-
-    def _writes(self) -> list[Node]:
-        assigned = (each for each in self._definitions if each.is_assignment)
-        return [each.value.parent for each in assigned]
-
-    def _is_ready_at(self, place: Node) -> bool:
-        function, writes = place.enclosing("function_definition"), self._writes()
-        if not writes:
-            points = self._construction.after_initialisers(self._member)
-            return [each.block for each in points] == [function["body"]] == [place.parent.parent]
-        return all(
-            each.parent.parent is place.parent.parent and each.end < place.start for each in writes
-        )
-
-    def _of_container(self) -> Iterator[Edit]:
-        uses = self._program.flow.uses_of(self._member)
-        is_array = self._member.is_declared_with("array_declarator")
-        spelled = self._member.declaration["type"].text
-        if is_array or "list" in spelled.partition("<")[0]:
-            raise CannotEdit("its container is not one that devfix writes a loop for")
-        has_gaps = any(use.name == "resize" for use in uses) or any(
-            node.kind == "null" for each in self._definitions for node in each.value.walk()
-        )
-        if has_gaps:
-            raise CannotEdit("some of its elements may be empty")
-        self._registration.require_plain_keys(self._fillings)
-        yield from self._registration.of_container([*self._writes(), *self._fillings])
+        yield from self._registration.edits()

@@ -6,9 +6,10 @@ from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
 from codemods.libtorch.analysis.flow import How
 from codemods.libtorch.analysis.gradients import Gradient, gradient_of
-from codemods.libtorch.analysis.meetings import Fate, fate_of, least_rank
+from codemods.libtorch.analysis.meetings import Fate, fate_of
 from codemods.libtorch.analysis.placement import Where, find
 from codemods.libtorch.analysis.program import Program
+from codemods.libtorch.analysis.ranks import least_rank
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Function, Variable
 from codemods.libtorch.reading.kinds import Kind
@@ -19,7 +20,6 @@ from codemods.libtorch.rules.support.registration import Registration
 from codemods.libtorch.rules.support.safety import (
     cast_of,
     position,
-    require_sound_clones,
     why_unsafe,
 )
 from codemods.rules.rule import attempt
@@ -88,9 +88,12 @@ class _Member:
         is_buffer = gradient is Gradient.NONE
         role = "buffer" if is_buffer else "parameter"
         gains = "a checkpoint key" if is_buffer else "a checkpoint key and a trained parameter"
+        registration = Registration(
+            self._program, self._module, self.variable, f"register_{role}", self._built
+        )
         fix, advice = attempt(
-            f"Register `{name}` as a {role}",
-            lambda: self._edits(role, gradient, stranded),
+            f"{registration.action} as a {role}",
+            lambda: self._edits(registration, gradient, stranded),
             why_unsafe(self._program.placement, self._handling, gains, False) or self._risk(),
         )
         is_moved = find(self._program.placement.of_class(self._module), Where.DEVICE)
@@ -117,7 +120,7 @@ class _Member:
         return None
 
     def _edits(
-        self, role: str, gradient: Gradient, stranded: dict[Variable, "_Member"]
+        self, registration: Registration, gradient: Gradient, stranded: dict[Variable, "_Member"]
     ) -> Iterator[Edit]:
         program = self._program
         if gradient is Gradient.UNCLEAR:
@@ -142,10 +145,7 @@ class _Member:
             raise CannotEdit(f"it is replaced at {position(reset)}")
         for each in self._built:
             self._require_its_own(each.value, 0)
-        assignments = [each.value.parent for each in self._built if each.is_assignment]
-        require_sound_clones(program, self._module, assignments)
-        registration = Registration(program, self._module, self.variable, f"register_{role}")
-        yield from registration.of_single(self._built)
+        yield from registration.edits()
 
     def _comes_along(self, partner: Node, stranded: dict[Variable, "_Member"]) -> bool:
         """Whether an operand is made of nothing but members that are registered with this one."""

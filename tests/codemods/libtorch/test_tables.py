@@ -46,7 +46,7 @@ def test_which_layers_have_tensors(layers):
     found = {name for name in listed if member.search(layers[name])}
     # A loss has a weight only if it is given one, which devfix does not follow.
     found = {name for name in found if not name.endswith("Loss")}
-    assert found == tables.LAYERS_WITH_TENSORS | tables.OPTIONAL_TENSORS.keys()
+    assert found == tables.LAYERS_WITH_TENSORS | tables.TENSOR_SWITCHES.keys()
 
 
 def test_each_operation_exists():

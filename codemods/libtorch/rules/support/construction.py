@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 from codemods.edits import CannotEdit
 from codemods.libtorch.analysis.program import Program
@@ -11,13 +10,6 @@ from codemods.libtorch.reading.declarations import Class, Function, Variable
 from codemods.source.cpp.nodes import Node
 
 _MAX_HELPERS = 6
-
-
-class Point(NamedTuple):
-    """In a block: below a statement, or wherever fits if there is none."""
-
-    block: Node
-    after: Node | None = None
 
 
 class Construction:
@@ -84,33 +76,33 @@ class Construction:
             else:
                 raise CannotEdit("it may be assigned twice")
 
-    def after_all(self, writes: Sequence[Node]) -> list[Point]:
-        """Where a container has been filled."""
-        points = []
+    def after_all(self, writes: Sequence[Node]) -> Iterator[Node]:
+        """The statements after which a container has been filled."""
         for function, own in self._by_function(writes).items():
-            if any(each.enclosing(*syntax.CALLABLES) is not function.node for each in own):
-                raise CannotEdit("it is filled in a lambda")
-            points.append(Point(function.body, syntax.statement_in(function.body, own[-1])))
-        return points
+            yield syntax.statement_in(function.body, own[-1])
 
     def _by_function(self, writes: Sequence[Node]) -> dict[Function, list[Node]]:
         found: dict[Function, list[Node]] = {}
         for write in sorted(writes, key=lambda each: each.start):
             found.setdefault(Function(write.enclosing("function_definition")), []).append(write)
-        for function in found:
+        for function, own in found.items():
             self._require_one_run(function)
+            if any(each.enclosing(*syntax.CALLABLES) is not function.node for each in own):
+                raise CannotEdit("it is built in a lambda")
+            if syntax.returns_before(syntax.statement_in(function.body, own[-1]), after=own[0]):
+                raise CannotEdit(f"`{function.name}` may return while it is being built")
         if len(found) > 1 and not all(map(self._is_primary, found)):
             raise CannotEdit("it is built in several functions")
         return found
 
-    def after_initialisers(self, member: Variable) -> list[Point]:
-        """In each constructor that leaves the member ready. None if there is no constructor."""
+    def after_initialisers(self, member: Variable) -> list[Node]:
+        """The bodies of the constructors that start with the member ready, or that of `reset`."""
         if any(
             each.kind in syntax.CONDITIONAL_TEXT
             for each in syntax.between(member.node, self._module.node)
         ):
             raise CannotEdit("it is declared under `#if`")
-        points = []
+        blocks = []
         for constructor in filter(self._is_primary, self._names.constructors(self._module)):
             listed = (
                 each.last for each in constructor.initialisers if each.first.text == member.name
@@ -118,15 +110,17 @@ class Construction:
             if not self._is_built(member, next(listed, member.initialiser)):
                 continue
             if constructor.body.kind == "compound_statement":
-                points.append(self._in_reset(constructor) or Point(constructor.body))
+                blocks.append(self._in_reset(constructor) or constructor.body)
             elif not constructor.parameters and not constructor.node.of_kind(
                 "delete_method_clause"
             ):
                 raise CannotEdit("the constructor has no body")
-        in_reset = [each for each in points if Function(each.block.parent).name == "reset"]
-        if in_reset and len(in_reset) < len(points):
+        in_reset = [each for each in blocks if Function(each.parent).name == "reset"]
+        if in_reset and len(in_reset) < len(blocks):
             raise CannotEdit("not every constructor calls `reset`")
-        return list(dict.fromkeys(points))
+        if not blocks:
+            raise CannotEdit("no constructor builds it")
+        return list(dict.fromkeys(blocks))
 
     def _is_built(self, member: Variable, value: Node) -> bool:
         declared = self._program.expressions.variable_type(member)
@@ -134,7 +128,7 @@ class Construction:
             return not syntax.is_null(value)
         return declared.is_holder and declared.layer != "AnyModule"
 
-    def _in_reset(self, constructor: Function) -> Point | None:
+    def _in_reset(self, constructor: Function) -> Node | None:
         """`clone` empties a copy and calls `reset`, which must then register it all again."""
         if not self._program.classes.is_cloneable(self._module):
             return None
@@ -144,7 +138,7 @@ class Construction:
         ):
             return None
         self._require_one_run(resets[0])
-        return Point(resets[0].body)
+        return resets[0].body
 
 
 def _always_runs_one(statement: Node, expressions: Sequence[Node]) -> bool:
