@@ -36,7 +36,13 @@ LAYERS_GIVING_SEVERAL = _words("GRU LSTM LSTMCell MultiheadAttention RNN")
 MODELESS_LAYERS = _by_rank("Conv ConvTranspose") | _words(
     "Bilinear Embedding EmbeddingBag GRUCell GroupNorm LSTMCell LayerNorm Linear PReLU RNNCell"
 )
-LAYERS_WITH_A_WEIGHT = _by_rank("Conv ConvTranspose") | _words("Embedding Linear")
+WEIGHTS = {
+    **dict.fromkeys(_by_rank("Conv ConvTranspose") | _words("Embedding Linear"), "weight"),
+    **dict.fromkeys(_words("GRUCell LSTMCell RNNCell"), "weight_ih"),
+    **dict.fromkeys(_words("GRU LSTM RNN"), "all_weights()[0]"),
+}
+"""A tensor that a layer always has."""
+
 CONTAINER_LAYERS = _words("AnyModule ModuleDict ModuleList Sequential")
 PLAIN_LAYERS = _by_rank(
     """AdaptiveAvgPool AdaptiveMaxPool AvgPool ConstantPad MaxPool MaxUnpool ReflectionPad

@@ -53,4 +53,5 @@ def _parts(program: Program, value: Node) -> list[Node] | None:
     is_copy = (
         len(given) == 1 and given[0][:3] == built[:3] and not (call and call.name == "make_shared")
     )
-    return arguments if is_copy else []
+    is_choice = len(given) == 1 and given[0].kind is Kind.UNKNOWN and "nullptr" in value.text
+    return arguments if is_copy or is_choice else []

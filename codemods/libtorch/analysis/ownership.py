@@ -116,6 +116,7 @@ class Ownership:
             return worst_of([parts, Content(State.TENSORS, has_a_mode=True)])
         targets = self._expressions.targets(call) if call else []
         results = [each for target in targets for each in syntax.returned_values(target.node)]
+        results = [each for each in results if not syntax.is_null(each)]
         is_legible = not any(each.node.has_error for each in targets)
         return worst_of(map(self._of_value, results)) if results and is_legible else None
 

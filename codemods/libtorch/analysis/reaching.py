@@ -85,6 +85,10 @@ class Reaching:
         is_given = variable.is_parameter or variable.is_loop_variable
         return [variable.node, *found] if is_given or not found else found
 
+    def is_set_before(self, variable: Variable, use: Node) -> bool:
+        earlier = (each for each in self._writes(Slot(variable)) if each.end <= use.start)
+        return any(each.replaces and _always_precedes(each.source, use) for each in earlier)
+
     def origins(self, slot: Slot, use: Node) -> list[Node]:
         """The values among its sources; for a parameter, the arguments."""
         found = []

@@ -110,7 +110,8 @@ class Expressions:
 
     def _of_operands(self, node: Node) -> Type:
         roles = ("left", "right", "consequence", "alternative")
-        types = [self.type(child) for child in node.children if child.role in roles]
+        operands = (each for each in node.children if each.role in roles and each.kind != "null")
+        types = list(map(self.type, operands))
         if TENSOR in types:
             return TENSOR
         is_choice = node.kind == "conditional_expression"

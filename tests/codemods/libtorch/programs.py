@@ -7,6 +7,19 @@ from tests.support import findings
 HEADER = "#include <torch/torch.h>\nusing namespace torch;\n"
 DEVICE = "Device device(cuda::is_available() ? kCUDA : kCPU);\n"
 RUN = "net.to(device);\nnet.forward(torch::randn({2, 4}).to(device));"
+BUILD = "fc = nn::Linear(4, 2);"
+PAIR = "nn::Linear fc1, fc2;"
+BOTH = "return fc2(fc1(x));"
+LISTED = "Net() : fc1(4, 4), fc2(4, 2)"
+BLOCK = """
+    struct BlockImpl : nn::Module {
+      BlockImpl(int n) : fc(register_module("fc", nn::Linear(n, n))) {}
+      Tensor forward(Tensor x) { return fc(x); }
+      nn::Linear fc;
+    };
+    TORCH_MODULE(Block);
+"""
+EACH = "for (auto& layer : layers) x = layer(x);\nreturn x;"
 
 
 def block(text, spaces):

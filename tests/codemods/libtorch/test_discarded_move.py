@@ -4,6 +4,7 @@ from tests.support import cases, changes, findings
 RULE = "cpp-discarded-move"
 MODEL = "nn::Linear model(4, 2);\nmodel->to(device);\n"
 X = "auto x = torch::randn({2, 4});\n"
+PAIR = "std::pair<Tensor, Tensor> next() { return {torch::ones({4}), torch::ones({4})}; }"
 ASSIGNED = ["-x.to(device);", "+x = x.to(device);"]
 
 
@@ -50,6 +51,14 @@ REPAIRS = {
         using(f"{X}auto y = torch::ones({{4}});\nx.to(device);\ny.to(device);\nmodel(x + y);"),
         [*ASSIGNED, "-y.to(device);", "+y = y.to(device);"],
     ),
+    "a structured binding": (
+        using("auto [x, y] = next();\nx.to(device);\nmodel(x);", PAIR),
+        ASSIGNED,
+    ),
+    "a model of unknown type": (
+        script(f"auto model = load();\nmodel->to(device);\n{X}x.to(device);\nmodel->forward(x);"),
+        ASSIGNED,
+    ),
     "back to the CPU": (
         using("auto x = model(torch::ones({4}, device));\nx.cpu();\nx.accessor<float, 1>();"),
         ["-x.cpu();", "+x = x.cpu();"],
@@ -93,6 +102,10 @@ def test_left_alone(case):
 
 HARMLESS = {
     "the model is on the CPU too": script(f"nn::Linear model(4, 2);\n{X}x.to(device);\nmodel(x);"),
+    "only another object of the class is moved": module(
+        'fc = register_module("fc", nn::Linear(4, 2));',
+        run=f"Net other;\nother.to(device);\n{X}x.to(device);\nnet.forward(x);",
+    ),
     "read through a pointer": script(f"{X}x.to(device);\nx.data_ptr<float>();"),
     "moved again": using(f"{X}x.to(device);\nmodel(x.to(device));"),
     "there already": using("auto x = torch::ones({4}, device);\nx.to(device);\nmodel(x);"),
@@ -111,6 +124,13 @@ WITHOUT_A_FIX = {
     "a constant": (using(f"const {X}x.to(device);\nmodel(x);"), "cannot be assigned"),
     "a lambda's copy": (
         using(f"{X}auto f = [=]() {{ x.to(device); model(x); }};"),
+        "cannot be assigned",
+    ),
+    "a constant by its alias": (
+        using(
+            f"{X}run(model, x);",
+            "using In = const Tensor&;\nvoid run(nn::Linear m, In x) { x.cuda(); m(x); }",
+        ),
         "cannot be assigned",
     ),
     "a leaf": (

@@ -21,6 +21,7 @@ FACTORIES = {
     "torch::ones({4}, TensorOptions().dtype(kInt))": (
         "torch::ones({4}, TensorOptions().dtype(kInt).device(x.device()))"
     ),
+    "torch::logspace(0, 1, 4)": "torch::logspace(0, 1, 4).to(x.device())",  # `base` comes first
     "torch::randperm(4)": "torch::randperm(4).to(x.device())",  # with options, it would be float
     "torch::from_blob(p, {4})": "torch::from_blob(p, {4}).to(x.device())",
     "torch::ones({4, 4}).tril().to(kBool)": "torch::ones({4, 4}, x.device()).tril().to(kBool)",
@@ -52,6 +53,35 @@ REPAIRS = {
     "not from a tensor that may be undefined": (
         computing(f"Tensor h;\nif (rand()) h = fc(x);\n{T}if (rand()) return h + t;\nreturn x;"),
         MADE,
+    ),
+    "not from a tuple": (
+        computing(f"auto both = x.max(0);\n{T}return std::get<0>(both) + t;"),
+        MADE,
+    ),
+    "meets one of several results": (
+        computing(f"{T}Tensor a, b;\nstd::tie(a, b) = x.max(0);\nreturn t + a;"),
+        MADE,
+    ),
+    "not from an input that is still to be moved": (
+        computing(
+            f"{T}x = x.to(kCUDA);\nreturn fc(x + t);", run="net.to(device);\nnet.forward(read());"
+        ),
+        [MADE[0], MADE[1].replace("x.device", "fc->weight.device")],
+    ),
+    "a start state from a helper": (
+        module(
+            'register_module("gru", gru);',
+            "nn::GRU gru{4, 4};\nTensor start() {\n  return torch::zeros({1, 4});\n}",
+            "return std::get<0>(gru(x, start()));",
+        ),
+        [
+            "-return torch::zeros({1, 4});",
+            "+return torch::zeros({1, 4}, gru->all_weights()[0].device());",
+        ],
+    ),
+    "in a static method": (
+        computing("return x + mask();", "static Tensor mask() { return torch::ones({4}); }"),
+        ["-return x + mask();", "+return x + mask().to(x.device());"],
     ),
     "in a library": (computing(f"{T}return x + t;", run=None), MADE),
     "in a helper without an input": (
@@ -91,6 +121,12 @@ LEFT_ALONE = {
     "options in a variable": computing("auto o = x.options();\nreturn x + torch::zeros({4}, o);"),
     "unknown options": computing("return x + torch::zeros({4}, settings());"),
     "an argument that may be options": computing("return x + torch::arange(4, unknown);"),
+    "options in braces": computing("return x + torch::arange(4, {x.device()});"),
+    "a loss": computing("return x * torch::mse_loss(torch::ones({4}), torch::zeros({4}));"),
+    "a helper that is also given the input": computing(
+        "use(add(torch::ones({4}), torch::ones({4})));\nreturn add(x, x) * x;",
+        "Tensor add(Tensor a, Tensor b) { return a + b; }",
+    ),
     "like the input": computing("return x + torch::zeros_like(x);"),
     "moved at once": computing("return x + torch::zeros({4}).to(x.device());"),
     "type_as": computing("return x + torch::zeros({4}).type_as(x);"),
@@ -131,6 +167,12 @@ def test_no_fix_for_what_is_written_to_and_needed_on_the_cpu():
     finding = only(computing(f"{T}t += x;\nuse(t.data_ptr());\nreturn x;"), RULE)
     assert finding.fix is None
     assert "written to" in finding.advice
+
+
+def test_a_parameter_that_others_pass_too_is_not_moved():
+    forward = "return embed(torch::arange(4) * torch::ones({4})) + embed(x);"
+    files = computing(forward, "Tensor embed(Tensor h) { return fc(h); }")
+    assert [each.fix for each in findings(files, RULE)] == [None, None]
 
 
 def test_categories():

@@ -1,22 +1,23 @@
-from tests.codemods.libtorch.programs import HEADER, RUN, module, only, script, source
+from tests.codemods.libtorch.programs import (
+    BLOCK,
+    BOTH,
+    BUILD,
+    EACH,
+    HEADER,
+    LISTED,
+    PAIR,
+    RUN,
+    module,
+    only,
+    script,
+    source,
+)
 from tests.support import cases, changes, findings, repaired
 
 RULE = "cpp-unregistered-submodule"
-BUILD = "fc = nn::Linear(4, 2);"
 WRAPPED = ["-fc = nn::Linear(4, 2);", '+fc = register_module("fc", nn::Linear(4, 2));']
 ADDED = ['+register_module("fc", fc);']
-PAIR = "nn::Linear fc1, fc2;"
-BOTH = "return fc2(fc1(x));"
-LISTED = "Net() : fc1(4, 4), fc2(4, 2)"
-BLOCK = """
-    struct BlockImpl : nn::Module {
-      BlockImpl(int n) : fc(register_module("fc", nn::Linear(n, n))) {}
-      Tensor forward(Tensor x) { return fc(x); }
-      nn::Linear fc;
-    };
-    TORCH_MODULE(Block);
-"""
-EACH = "for (auto& layer : layers) x = layer(x);\nreturn x;"
+GUARDED = ["+if (fc) {", *ADDED, "+}"]
 LOOP = [
     "+for (size_t i = 0; i < layers.size(); ++i) {",
     '+register_module("layers_" + std::to_string(i), layers[i]);',
@@ -49,7 +50,7 @@ REPAIRS = {
     ),
     "its name is taken": (
         module('register_module("fc2", fc1);', PAIR, BOTH, head=LISTED),
-        ['+register_module("fc2_1", fc2);'],
+        ['+register_module("own_fc2", fc2);'],
     ),
     "another registered twice": (
         module(
@@ -189,6 +190,56 @@ REPAIRS = {
         module(BUILD, forward="return fc(x).to(x.device());"),
         WRAPPED,
     ),
+    "a choice of nothing": (module("fc = rand() ? nn::Linear(4, 2) : nullptr;"), GUARDED),
+    "a choice of nothing, in the initialiser list": (
+        module("", "nn::Linear fc;", head="Net() : fc(rand() ? nn::Linear(4, 2) : nullptr)"),
+        GUARDED,
+    ),
+    "a local that may be empty": (
+        module("nn::Linear made{nullptr};\nif (rand()) made = nn::Linear(4, 2);\nfc = made;"),
+        GUARDED,
+    ),
+    "a helper that may give nothing": (
+        module(
+            "fc = dense();",
+            above="nn::Linear dense() { if (rand()) return nullptr; return nn::Linear(4, 2); }",
+        ),
+        GUARDED,
+    ),
+    "made by the caller for it alone": (
+        module(
+            members="nn::Linear fc;",
+            head="Net(nn::Linear given = nullptr) : fc(given)",
+            run="Net other(nn::Linear(4, 2));\n" + RUN,
+        ),
+        GUARDED,
+    ),
+    "a vector with gaps": (
+        module(
+            "layers.push_back(nullptr);", "std::vector<Block> layers{Block(4)};", EACH, above=BLOCK
+        ),
+        [LOOP[0], "+if (layers[i]) {", *LOOP[1:], "+}"],
+    ),
+    "a key that a loop may take": (
+        module(f'for (auto key : {{"fc"}}) register_module(key, nn::Linear(1, 1));\n{BUILD}'),
+        ['+register_module("own_fc", fc);'],
+    ),
+    "a base has a member of that name": (
+        module(BUILD, base="Base", above="struct Base : nn::Module { nn::Linear fc{1, 1}; };"),
+        [f"-{BUILD}", '+fc = register_module("Net_fc", nn::Linear(4, 2));'],
+    ),
+    "another assigned twice": (
+        module(
+            'fc1 = register_module("fc1", nn::Linear(4, 4));\n'
+            'fc1 = register_module("fc2", nn::Linear(4, 2));',
+            "nn::Linear fc1{nullptr}, fc2{nullptr};",
+            BOTH,
+        ),
+        [
+            '-fc1 = register_module("fc2", nn::Linear(4, 2));',
+            '+fc2 = register_module("fc2", nn::Linear(4, 2));',
+        ],
+    ),
     "a class without a constructor": (
         source("""
             struct Net : nn::Module {
@@ -226,239 +277,6 @@ REPAIRS = {
 def test_repairs(case):
     files, expected = case
     assert changes(files, RULE, unsafe=True) == expected
-
-
-LEFT_ALONE = {
-    "registered": module('fc = register_module("fc", nn::Linear(4, 2));'),
-    "registered under another name": module(f'{BUILD}\nregister_module("dense", fc);'),
-    "registered as a local": module(
-        'auto l = nn::Linear(4, 2);\nregister_module("l", l);\nfc = l;'
-    ),
-    "registered by its pointer": module(f'{BUILD}\nregister_module("fc", fc.ptr());'),
-    "registered in a loop over a list": module(
-        "for (auto& l : {fc1, fc2}) register_module(l->name(), l);", PAIR, BOTH, head=LISTED
-    ),
-    "registered by a helper": module(
-        f"{BUILD}\nadopt(*this, fc);",
-        above='void adopt(nn::Module& m, nn::Linear l) { m.register_module("l", l); }',
-    ),
-    "registered by an unknown helper": module(f"{BUILD}\nadopt(this, fc);"),
-    "registered by a lambda": module(
-        f'{BUILD}\nauto add = [&](auto& l) {{ register_module("l", l); }};\nadd(fc);'
-    ),
-    "registered by a macro": module(
-        "fc1 = nn::Linear(4, 2);\nADD(1);",
-        "nn::Linear fc1{nullptr};",
-        "return fc1(x);",
-        above='#define ADD(n) register_module("fc" #n, fc##n)',
-    ),
-    "a macro that is not in sight": module(f"{BUILD}\nREGISTER_ALL();"),
-    "registered from outside": module(BUILD, run=f'net.register_module("fc", net.fc);\n{RUN}'),
-    "registered by an heir": source("""
-        struct Base : nn::Module {
-          nn::Linear fc{4, 2};
-          Tensor forward(Tensor x) { return fc(x); }
-        };
-        struct Net : Base { Net() { register_module("fc", fc); } };
-    """),
-    "a constructor that is not in sight": source("""
-        struct Net : nn::Module {
-          Net();
-          nn::Linear fc{4, 2};
-          Tensor forward(Tensor x) { return fc(x); }
-        };
-    """),
-    "inside a registered Sequential": module(
-        'register_module("all", nn::Sequential(fc));', "nn::Linear fc{4, 2};"
-    ),
-    "taken from a registered Sequential": module(
-        'all = register_module("all", nn::Sequential(nn::Linear(4, 2)));\n'
-        "fc = nn::Linear(all->ptr<nn::LinearImpl>(0));",
-        "nn::Sequential all{nullptr};\nnn::Linear fc{nullptr};",
-    ),
-    "a Sequential of registered layers": module(
-        'register_module("fc", fc);\nall->push_back(fc);',
-        "nn::Linear fc{4, 2};\nnn::Sequential all;",
-        "return all->forward(x);",
-    ),
-    "a vector of registered layers": module(
-        'layers.push_back(register_module("a", nn::Linear(4, 4)));',
-        "std::vector<nn::Linear> layers;",
-        EACH,
-    ),
-    "a vector registered as it grows": module(
-        'layers.emplace_back(4, 4);\nregister_module("a", layers.back());',
-        "std::vector<nn::Linear> layers;",
-        EACH,
-    ),
-    "one layer three times": module(
-        "", "std::vector<nn::Linear> layers;", EACH, head="Net() : layers(3, nn::Linear(4, 4))"
-    ),
-    "the caller's layer": module(
-        members="nn::Linear fc;", head="Net(nn::Linear shared) : fc(shared)"
-    ),
-    "moved by hand": module(f"{BUILD}\nfc->to(kCUDA);"),
-    "moved from outside": module(BUILD, run=f"net.fc->to(device);\n{RUN}"),
-    "tied weights": module(f"{BUILD}\nfc->weight = shared_weight();"),
-    "fed from the CPU": module(BUILD, forward="return fc(x.cpu()).to(x.device());"),
-    "before the move to the device": module(
-        BUILD,
-        forward="return fc(x).to(kCUDA);",
-        run="net.to(device);\nnet.forward(torch::randn({2, 4}));",
-    ),
-    "its weights are read through a pointer": module(
-        BUILD, forward="use(fc->weight.data_ptr<float>());\nreturn fc(x);"
-    ),
-    "never called": module(BUILD, forward="return x;"),
-    "nothing to move": module("", "nn::ReLU fc;"),
-    "a Sequential with nothing to move": module(
-        "", "nn::Sequential fc{nn::ReLU(), nn::Flatten()};", "return fc->forward(x);"
-    ),
-    "dropout, and one mode": module("", "nn::Dropout fc;"),
-    "no module": module(BUILD, base="Other"),
-    "another library's layer": module("fc = my::Linear(4, 2);", "my::Linear fc;"),
-    "static": module("", "static nn::Linear fc;"),
-    "switched off": source(f"#if 0\n{module(BUILD)['main.cpp']}\n#endif\n"),
-}
-
-
-@cases(LEFT_ALONE)
-def test_left_alone(case):
-    assert findings(case, RULE) == []
-
-
-WITHOUT_A_FIX = {
-    "held by value": (
-        module("", "BlockImpl fc{4};", "return fc.forward(x);", above=BLOCK),
-        "only a module holder",
-    ),
-    "built in a method that runs again": (
-        module(
-            "build();",
-            f"nn::Linear fc{{nullptr}};\nvoid build() {{ {BUILD} }}",
-            run=f"net.build();\n{RUN}",
-        ),
-        "may run again",
-    ),
-    "built in forward": (module(forward=f"if (!fc) {BUILD}\nreturn fc(x);"), "may run again"),
-    "built in a loop": (module(f"while (rand()) {BUILD}"), "in a loop"),
-    "may be empty": (module("fc = rand() ? nn::Linear(4, 2) : nullptr;"), "may be empty"),
-    "after the module's own move": (module(f"to(kCUDA);\n{BUILD}"), "has moved itself"),
-    "declared under a condition": (
-        module("", "#ifdef BIG\nnn::Linear fc{4, 2};\n#endif"),
-        "under `#if`",
-    ),
-    "keys from elsewhere": (
-        module(
-            "heads.emplace(read_name(), nn::Linear(4, 2));",
-            "std::map<std::string, nn::Linear> heads;",
-            'return heads.at("a")(x);',
-        ),
-        "keys",
-    ),
-    "cloned, and built outside reset": (
-        module(
-            BUILD,
-            "nn::Linear fc{nullptr};\nvoid reset() override {}",
-            base="nn::Cloneable<Net>",
-            run=f"net.clone();\n{RUN}",
-        ),
-        "in `reset()`",
-    ),
-    "the input stays on the CPU": (
-        module(BUILD, run="net.to(device);\nnet.forward(torch::randn({2, 4}));"),
-        "has to be moved too",
-    ),
-}
-
-
-@cases(WITHOUT_A_FIX)
-def test_advice(case):
-    files, reason = case
-    finding = only(files, RULE)
-    assert finding.fix is None
-    assert reason in finding.advice
-
-
-OWNER = """
-    struct Owner : nn::Module {
-      Owner() { net = register_module("net", std::make_shared<Net>()); }
-      std::shared_ptr<Net> net;
-    };
-"""
-UNSAFE = {
-    "saved": ("auto p = std::make_shared<Net>(); torch::save(p, path);", "saves"),
-    "saved to an archive": ("serialize::OutputArchive out; net.save(out);", "saves"),
-    "loaded": ("auto p = std::make_shared<Net>(); torch::load(p, path);", "loads"),
-    "optimised": ("optim::SGD sgd(net.parameters(), 0.1);", "parameters()"),
-    "optimised under another name": ("auto& same = net; use(same.parameters());", "parameters()"),
-    "printed": ("std::cout << net;", "may depend on"),
-    "handed to unknown code": ("train(net);", "may depend on"),
-    "walked": ("net.apply(initialise);", "may depend on"),
-    "cast": ("net.to(kFloat64);", "cast"),
-    "an owner is optimised": (f"{OWNER}\nOwner owner; use(owner.parameters());", ""),
-    "a container is saved": (
-        "nn::Sequential all(std::make_shared<Net>()); torch::save(all, path);",
-        "saves",
-    ),
-}
-
-
-@cases(UNSAFE)
-def test_unsafe(case):
-    deed, reason = case
-    fix = only(module(BUILD, run=f"{deed}\n{RUN}"), RULE).fix
-    assert reason in fix.unsafe_because
-
-
-SAFE = {
-    "only run": RUN,
-    "evaluated": f"net.eval();\n{RUN}",
-    "another module is trained": f"nn::Linear other(2, 2); use(other->parameters());\n{RUN}",
-    "a tensor is saved": f"{RUN}\ntorch::save(torch::ones({{2}}), path);",
-}
-
-
-@cases(SAFE)
-def test_safe(case):
-    assert only(module(BUILD, run=case), RULE).fix.is_safe
-
-
-def test_a_helper_of_the_project_is_followed():
-    def fix(body):
-        above = f"void fit(nn::Module& model) {{ {body} }}"
-        return only(module(BUILD, run=f"fit(net);\n{RUN}", above=above), RULE).fix
-
-    assert fix("model.eval();").is_safe
-    assert "parameters()" in fix("optim::Adam adam(model.parameters());").unsafe_because
-
-
-def test_an_owner_in_another_class_counts():
-    files = module(BUILD)
-    files["main.cpp"] += OWNER + "void fit(Owner& owner) { use(owner.parameters()); }\n"
-    assert "parameters()" in only(files, RULE).fix.unsafe_because
-
-
-def test_a_switch_of_mode_makes_it_unsafe_only_for_a_layer_that_has_one():
-    files = module("", "nn::BatchNorm1d fc{4};", run=f"net.eval();\n{RUN}")
-    assert "mode" in only(files, RULE).fix.unsafe_because
-
-
-def test_categories():
-    never_moved = module(BUILD, run="net.forward(torch::randn({2, 4}));")
-    dropout = module("", "nn::Dropout fc;", run=f"net.eval();\n{RUN}")
-    on_the_cpu = module(BUILD, run="net.to(device);\nnet.forward(torch::randn({2, 4}));")
-    programs = (module(BUILD), never_moved, module(BUILD, run=None), dropout, on_the_cpu)
-    found = [only(each, RULE).category for each in programs]
-    assert found == ["crash", "latent", "latent", "idiom", "idiom"]
-
-
-def test_the_finding_says_what_registering_adds():
-    assert "checkpoint keys and trained parameters" in only(module(BUILD), RULE).message
-
-
-def test_a_library_may_be_saved_by_its_users():
-    assert "not here" in only(module(BUILD, run=None), RULE).fix.unsafe_because
 
 
 SPLIT = {

@@ -51,6 +51,13 @@ REPAIRS = {
         wrapped("torch::ones({4})"),
     ),
     "a mask": (holding(forward="return x.masked_fill(w == 0, 1);"), wrapped("torch::ones({4})")),
+    "another registered twice": (
+        holding(
+            f'{ONES}\nb = w * 2;\nregister_buffer("w", b);\nregister_buffer("b", b);',
+            members="Tensor w, b;",
+        ),
+        ['-register_buffer("w", b);', '+register_buffer("w", w);'],
+    ),
     "two that meet each other first": (
         holding(f"{ONES}\nb = torch::ones({{4}});", "return x + w * b;", "Tensor w, b;"),
         [
@@ -94,6 +101,10 @@ LEFT_ALONE = {
     "copied from": holding(forward="return x.copy_(w);"),
     "copied to": holding(forward="w.copy_(x[0]);\nreturn x;"),
     "meets only the CPU": holding(forward="w += x.sum(0).cpu();\nreturn x;"),
+    "applied before the input is moved": holding(
+        forward="return (x - w).to(kCUDA);", run="net.to(device);\nnet.forward(read());"
+    ),
+    "its product with itself": holding(forward="return x * w.dot(w);"),
     "a program for the CPU": holding(run="net.forward(torch::randn({2, 4}));"),
     "never built": holding(""),
 }

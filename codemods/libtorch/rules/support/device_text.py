@@ -46,8 +46,9 @@ def _is_defined(program: Program, variable: Variable, place: Node, is_the_input:
     is_in_scope = program.expressions.scopes.local(variable.name, place) == variable
     if not is_tensor or not is_in_scope or variable.is_declared_with("pointer_declarator"):
         return False
-    has_a_value = variable.is_parameter != bool(variable.initialiser)  # and is not optional
-    if not has_a_value or variable.declaration.contains(place):
+    is_required = variable.is_parameter and not variable.initialiser
+    is_set = not variable.is_parameter and program.reaching.is_set_before(variable, place)
+    if not (is_required or is_set) or variable.declaration.contains(place):
         return False
     mentions = program.references.mentions(variable)
     calls = filter(None, (syntax.call_on(each) or syntax.call_with(each) for each in mentions))
@@ -83,10 +84,10 @@ def _weight(program: Program, module: Class, place: Node, meeting: Meeting) -> s
         return None
     for member in module.fields.values():
         declared = program.expressions.variable_type(member)
-        has_weight = declared.is_holder and declared.layer in tables.LAYERS_WITH_A_WEIGHT
+        weight = tables.WEIGHTS.get(declared.layer) if declared.is_holder else None
         is_hidden = program.expressions.scopes.local(member.name, place)
-        if has_weight and not is_hidden and _goes_with_its_owner(program, module, member):
-            return f"{member.name}->weight"
+        if weight and not is_hidden and _goes_with_its_owner(program, module, member):
+            return f"{member.name}->{weight}"
     return None
 
 

@@ -83,7 +83,11 @@ class Siblings:
                 yield text
             elif depth < 2 and (variable := self._program.expressions.variable(node)):
                 values = [each.value for each in references.definitions(variable)]
-                for value in (*values, *references.arguments_for(variable)):
+                for value in (
+                    *values,
+                    variable.declaration["right"],
+                    *references.arguments_for(variable),
+                ):
                     yield from self._stems(value, depth + 1)
 
     def slip_for(self, forgotten: Variable, verb: str) -> Slip | None:
