@@ -141,7 +141,9 @@ class _Writer:
         if any(row.device is Device.SIMULATED for row in verdict.rows):
             lines.append("\nCUDA was simulated on the CPU. No real GPU was used.")
         unrun = [f"- {self._quoted(each.place)}" for each in verdict.never_ran]
-        unrun += [f"- All of {code(self.path(path))}" for path in verdict.untraceable]
+        unread = (path for path in verdict.untraceable if path not in verdict.compiled)
+        unrun += [f"- All of {code(self.path(path))}" for path in unread]
+        compiled = [f"- {code(self.path(path))}" for path in verdict.compiled]
         faults = [
             f"- {self._quoted(each.place) if each.place else 'Fault'}: {prose(each.message)}"
             for each in verdict.problems
@@ -151,6 +153,9 @@ class _Writer:
         lists = [
             _Section("Device faults that remain:", faults),
             _Section("Edits that were not seen to run, and are not verified:", unrun),
+            _Section(
+                "Edited files that were compiled, but whose lines cannot be traced:", compiled
+            ),
             _Section("Notes on the runs:", notes),
         ]
         return [_Section("\n".join(lines)), *_filled(lists)]
