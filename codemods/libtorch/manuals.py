@@ -27,10 +27,10 @@ UNREGISTERED_SUBMODULE = CppManual(
         optimises, lists, prints, clones or casts the module or one that owns it, nor switches the
         mode of a layer that has one.
 
-        The key is the member's name. A container is registered by a loop, and a `Cloneable`
-        registers in `reset()`. Where another member is registered a second time under this one's
-        name, that call is corrected. There is no fix for a layer that is held by value or built in
-        a method that may run again, nor if the module is given CPU tensors.
+        The key is the member's name. A container is registered by a loop, a layer that may be empty
+        under an `if`, and a `Cloneable`'s in `reset()`. Where another member is registered a second
+        time under this one's name, that call is corrected. There is no fix for a layer that is held
+        by value or built in a method that may run again, nor if the module is given CPU tensors.
     """,
     before="""
         #include <torch/torch.h>
@@ -72,8 +72,8 @@ UNREGISTERED_TENSOR = CppManual(
         libtorch saves every buffer, so the fix is safe only where that of
         `cpp-unregistered-submodule` would be. It is also unsafe if a method assigns the member
         again, or hands it to code that is not understood. There is no fix if the member is also
-        needed on the CPU, is the caller's own tensor, is computed from one that requires
-        gradients, or would be reached by a cast of the module.
+        needed on the CPU, shares its memory with the caller or another member, is computed from a
+        tensor that requires gradients, or would be reached by a cast of the module.
     """,
     before="""
         #include <torch/torch.h>
@@ -157,8 +157,8 @@ TENSOR_ON_CPU = CppManual(
 
         The fix passes the input's `device()`, not its `options()`, which would also change the
         dtype. Where the tensor is first combined with others on the CPU, filled or read there, it
-        is moved at the place where it meets the device instead. Random numbers then come from the
-        GPU's generator in the first case, and from the CPU's in the second.
+        is moved at the place where it meets the device instead. If it reaches code that is not
+        understood and cannot be moved there, the fix is unsafe.
     """,
     before="""
         #include <torch/torch.h>

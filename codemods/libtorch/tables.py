@@ -69,7 +69,7 @@ BLIND_METHODS = FILLERS | _words("clear empty forward is_empty is_training name 
 
 MODULE_METHODS = _words(
     """apply buffers children clone eval load modules named_buffers named_children named_modules
-    named_parameters parameters pretty_print save shared_from_this to train"""
+    named_parameters parameters pretty_print save shared_from_this to train zero_grad"""
 )
 
 FACTORY_ARGUMENTS = {
@@ -134,6 +134,12 @@ OTHER_FUNCTIONS = _words(
 )
 FOLLOWING = COMBINING | KEEPING_RANK | RESHAPING | REDUCING | OTHER_FUNCTIONS
 """The result is where the operands are."""
+
+VIEWS = _words(
+    """contiguous data detach expand flatten index narrow permute reshape select slice squeeze t to
+    transpose unsqueeze view"""
+)
+"""The result may share the operand's memory."""
 
 TAKING_ONLY_A_SHAPE = _words("expand_as reshape_as view_as")
 NEEDING_CPU = _words("accessor const_data_ptr data_ptr mutable_data_ptr pin_memory")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from codemods.libtorch import tables
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
-from codemods.libtorch.reading.declarations import Class
+from codemods.libtorch.reading.declarations import Class, Function
 from codemods.libtorch.reading.kinds import Kind, Type
 from codemods.libtorch.tables import State
 from codemods.source.cpp.nodes import Node
@@ -70,23 +70,30 @@ def _of_class(program: Program, module: Class) -> Content | None:
     """None for a module that places itself."""
     lineage = program.classes.lineage(module)
     methods = [method for each in lineage for method in program.names.methods(each)]
-    building = (each for each in methods if each.name in (module.name, "reset"))
-    moves = (c for each in building for c in syntax.calls_in(each.node) if c.name in tables.MOVES)
-    if any(map(program.placement.target, moves)):
+    if any(_places_its_module(program, module, each) for each in methods):
         return None
     called = {call.name for method in methods for call in syntax.calls_in(method.node)}
     types = (program.expressions.variable_type(f) for each in lineage for f in each.fields.values())
     layers = {
         (each.element if each.arguments else each).layer for each in types if each.holds_modules
     }
-    has_a_mode = "is_training" in called or bool(
-        layers - tables.PLAIN_LAYERS - tables.MODELESS_LAYERS
-    )
-    has_tensors = (
-        layers - tables.PLAIN_LAYERS - tables.LAYERS_WITH_A_MODE
-        or called & {"register_parameter", "register_buffer"}
-        or not tables.MODULE_BASES.issuperset(program.classes.library_bases(module))
-    )
-    return Content(
-        State.TENSORS if has_tensors else State.MODE if has_a_mode else State.NONE, has_a_mode
+    layers |= {
+        each.removesuffix("Impl") for each in program.classes.library_bases(module)
+    } - tables.MODULE_BASES
+    layers |= {""} if "register_module" in called and not layers else set()
+    layers -= tables.PLAIN_LAYERS
+    has_a_mode = "is_training" in called or bool(layers - tables.MODELESS_LAYERS)
+    if layers - tables.LAYERS_WITH_A_MODE or called & {"register_parameter", "register_buffer"}:
+        return Content(State.TENSORS, has_a_mode)
+    return Content(State.MODE if has_a_mode else State.NONE, has_a_mode)
+
+
+def _places_its_module(program: Program, module: Class, method: Function) -> bool:
+    """An override of `to` only passes on what its owner asks for."""
+    moves = (call for call in syntax.calls_in(method.node) if call.name in tables.MOVES)
+    is_building = method.name in (module.name, "reset")
+    return method.name != "to" and any(
+        program.placement.target(call)
+        for call in moves
+        if is_building or not call.receiver or program.expressions.type(call.receiver).holds_modules
     )

@@ -34,8 +34,8 @@ def _parts(program: Program, value: Node) -> list[Node] | None:
             if starts_empty or variable.is_parameter
             else [s for s in sources if s is not variable.node]
         )
-    if call and (targets := expressions.targets(call)):
-        return [each for target in targets for each in syntax.returned_values(target.node)]
+    if call and (results := expressions.results(call)):
+        return results
     built = expressions.constructed(value)
     if built is None:
         if value.kind == "initializer_list":

@@ -88,6 +88,11 @@ class Handlings:
             return not self._owners(use)
         if use.how is How.STORED:
             return self._names.is_in_a_macro(use.node.text, use.node.file.path)
+        if use.how is How.FIELD and use.name in ("weight", "bias"):
+            given = (each for each in self._flow.uses([use.node]) if each.how is How.ARGUMENT)
+            return any(
+                each.name in ("", "save", "load") or "optim" in each.node.text for each in given
+            )
         if use.how is not How.METHOD:
             return use.how in (How.ARGUMENT, How.UNKNOWN)
         call = syntax.as_call(use.node)

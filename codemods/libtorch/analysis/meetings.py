@@ -107,8 +107,13 @@ class _Follower:
         if slot is None or not (slot.variable.is_local or slot.variable.is_member):
             self.fate.unknown_uses.append(value)
             return
-        for reader in self._program.reaching.reached_by(value, slot):
-            self.carry(reader, rank)
+        reaching = self._program.reaching
+        self.fate.moves += reaching.aliases(slot.variable)
+        for reader in reaching.reached_by(value, slot):
+            if reaching.may_be_a_placeholder(slot, reader):
+                self.fate.unknown_uses.append(reader)
+            else:
+                self.carry(reader, rank)
 
     def _as_operand(self, node: Node, rank: int) -> None:
         operation = node.parent
@@ -141,8 +146,9 @@ class _Follower:
         if is_written_to:
             self.fate.writes.append(result)
         placed = [(other, places) for other in others if (places := self._places_of(other))]
-        # In a function that others call too, the other operand may be on the CPU for this call.
-        sure = (each for each in placed if not (self._calls and find(each[1], *ON_CPU)))
+        # In a function that others call too, the other operand may be elsewhere for this call.
+        doubtful = (*ON_CPU, Where.MEANT, Where.UNKNOWN) if self._calls else ()
+        sure = (each for each in placed if not find(each[1], *doubtful))
         away = ((other, find(places, Where.DEVICE, Where.CALLER)) for other, places in sure)
         meetings = [Meeting(node, other, place, is_written_to) for other, place in away if place]
         if meetings and (rank > 0 or is_written_to):
@@ -242,9 +248,11 @@ class _Follower:
             self._calls = (*self._calls, call.node)
             for parameter in filter(None, (each.parameters[index] for each in targets)):
                 self._store(parameter.node, Slot(parameter), rank)
-        elif module:
+        elif module and self._expressions.type(module).layer not in ("", *tables.CONTAINER_LAYERS):
             others = (each for each in (module, *call.arguments) if each is not node)
             self._meet(node, others, call.node, rank)
+        elif module and node is call.arguments[0]:  # what becomes of the others is not known
+            self._meet(node, [module], call.node, rank)
         elif call.name in tables.FILLERS and call.receiver:
             self._store(node, self._program.reaching.slot(call.receiver), rank)
         elif call.name in _PACKERS:

@@ -67,11 +67,31 @@ class Ownership:
     def _keeps_it(self, use: Use, variable: Variable) -> bool:
         if use.how is How.STORED:
             return Variable(use.node) == variable or Variable(use.node).is_local
-        if use.how is How.FIELD or use.name in tables.MODULE_METHODS - {"to", "load"}:
-            return not is_assigned(use.node) and not self._is_placed_by_hand(use.node)
         if use.how is How.ARGUMENT:
             return use.name == "save"
-        return use.how is How.METHOD and use.name not in _PLACING
+        if use.how is How.FIELD:
+            return not is_assigned(use.node) and not self._is_placed_by_hand(use.node)
+        return use.how is How.METHOD and use.name not in _PLACING and self._is_harmless(use)
+
+    def _is_harmless(self, use: Use) -> bool:
+        """Whether a method neither places layers nor hands them out, as `begin` does."""
+        call = syntax.as_call(use.node)
+        if call is None or use.name in tables.BLIND_METHODS or self._expressions.targets(call):
+            return True
+        if use.name == "apply":
+            given = call.node["arguments"].first
+            named = self._program.names.free_functions(syntax.name_of(given) or ("",), given)
+            bodies = [each.body for each in named] or [given]
+            is_seen = bool(named) or given.kind == "lambda_expression"
+            return is_seen and not any(
+                c.name in _PLACING for b in bodies for c in syntax.calls_in(b)
+            )
+        if use.name.endswith(("children", "modules")):
+            return not any(each.name in _PLACING for each in self._program.flow.uses([use.node]))
+        layer = self._expressions.type(call.receiver).layer
+        is_a_layers_own = bool(layer) and layer not in tables.CONTAINER_LAYERS
+        is_known = is_a_layers_own or use.name in tables.MODULE_METHODS
+        return is_known and not self._is_placed_by_hand(use.node)
 
     def _is_placed_by_hand(self, weights: Node) -> bool:
         placing = ("set_data", *tables.REGISTRATIONS)
@@ -114,11 +134,10 @@ class Ownership:
         if call and not call.receiver and _is_type_parameter(call.callee):
             parts = self._of_parts(call.arguments, may_be_layers=False)
             return worst_of([parts, Content(State.TENSORS, has_a_mode=True)])
-        targets = self._expressions.targets(call) if call else []
-        results = [each for target in targets for each in syntax.returned_values(target.node)]
-        results = [each for each in results if not syntax.is_null(each)]
-        is_legible = not any(each.node.has_error for each in targets)
-        return worst_of(map(self._of_value, results)) if results and is_legible else None
+        if call is None or any(each.node.has_error for each in self._expressions.targets(call)):
+            return None
+        results = [each for each in self._expressions.results(call) if not syntax.is_null(each)]
+        return worst_of(map(self._of_value, results)) if results else None
 
     def _of_construction(self, built: Type, arguments: list[Node]) -> Content | None:
         is_container = built.layer in tables.CONTAINER_LAYERS or built.kind is not Kind.MODULE

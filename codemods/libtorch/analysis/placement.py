@@ -7,6 +7,7 @@ from typing import NamedTuple
 from codemods.libtorch import tables
 from codemods.libtorch.analysis.factories import Factories
 from codemods.libtorch.analysis.handling import Handling, Handlings
+from codemods.libtorch.analysis.inputs import treatment_of
 from codemods.libtorch.analysis.reaching import Reaching, Slot
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Function, Variable
@@ -84,7 +85,7 @@ class Placement:
                 self._depth -= 1
             is_a_device = self._expressions.type(node).kind in (Kind.DEVICE, Kind.OPTIONS)
             if is_a_device and Where.DEVICE in places:  # the run that matters has a GPU
-                places = {Where.DEVICE: places[Where.DEVICE]}
+                places.pop(Where.PINNED, None)
             self._known[node] = tuple(places.values())
         return self._known[node]
 
@@ -168,63 +169,29 @@ class Placement:
         function = variable.node.enclosing(*syntax.CALLABLES)
         if not variable.is_parameter or function.kind != "function_definition" or slot.field:
             return [Place(Where.UNKNOWN, variable.node)]
-        return self._of_parameter(variable, Function(function))
-
-    def _of_parameter(self, parameter: Variable, function: Function) -> Iterable[Place]:
-        given = self._any(self._references.arguments_for(parameter))
-        # Only a module's entry is taken to be given what cannot be traced, wherever that lives.
-        is_entry = function.name in ("forward", "operator()")
-        if self._is_sent_to_a_device(parameter):  # so it may well arrive on the CPU
-            traced = (each for each in given if each.where is not Where.CALLER)
-            return [*traced] or [Place(Where.UNKNOWN, parameter.node)]
-        untraced = (Where.UNKNOWN, Where.CALLER) if is_entry else ()
-        known = [each for each in given if each.where not in untraced]
-        if given and len(known) == len(given):
-            return known
-        is_input = function.name == "forward" and parameter in function.parameters[:1]
-        moved = is_input and find(self.of_owner(function.body, function.body), Where.DEVICE)
-        return [*known, moved or Place(Where.CALLER, parameter.node)]
+        return self._of_parameter(variable)
 
     @memoised
-    def _is_sent_to_a_device(self, parameter: Variable) -> bool:
-        """Whether its function moves it, or something computed from it, to another's device."""
-        tainted = [parameter]
-        for variable in tainted:
-            for mention in self._references.mentions(variable):
-                statement = mention.enclosing(
-                    "expression_statement", "declaration", "return_statement"
-                )
-                for node in (mention, *syntax.between(mention, statement)):
-                    if self._expressions.type(node).kind in _NO_TENSORS:
-                        break
-                    if (move := syntax.call_on(node)) and self._leads_away(move, tainted):
-                        return True
-                    holder = self._expressions.initialised_by(node)
-                    holder = holder or self._expressions.variable(
-                        node.parent["left"]
-                        if node.parent.kind == "assignment_expression"
-                        else node.file.nothing
-                    )
-                    tainted += (
-                        [holder] if holder and holder.is_local and holder not in tainted else []
-                    )
-        return False
-
-    def _leads_away(self, call: Call, sources: list[Variable]) -> bool:
-        if call.name not in ("to", "cuda"):
-            return False
-        target = call.node["arguments"].first
-        is_own = any(self._expressions.variable(each) in sources for each in target.walk())
-        is_cast = self._expressions.type(target).kind is Kind.DTYPE
-        return not is_own and not is_cast and "CPU" not in target.text
+    def _of_parameter(self, parameter: Variable) -> Places:
+        given = self._any(self._references.arguments_for(parameter))
+        traced = tuple(e for e in given if e.where not in (Where.UNKNOWN, Where.CALLER))
+        if given and traced == given:
+            return given
+        layers, may_be_moved = treatment_of(self._expressions, self._references, parameter)
+        if may_be_moved:  # so it may well arrive on the CPU
+            return (*traced, Place(Where.UNKNOWN, parameter.node))
+        beside = (place for each in layers for place in self.of_module(each))
+        if needed := find(beside, Where.DEVICE, Where.CALLER):
+            return (*traced, needed)
+        return given or (Place(Where.CALLER, parameter.node),)
 
     def _of_call(self, call: Call) -> Iterable[Place]:
         expressions, name = self._expressions, call.name
         built = expressions.constructed(call.node)
         if built and built.kind in (Kind.DEVICE, Kind.OPTIONS, Kind.TENSOR):
             return self._any(call.arguments[:1])
-        if targets := expressions.targets(call):
-            return self._any(each for f in targets for each in syntax.returned_values(f.node))
+        if expressions.targets(call):
+            return self._any(expressions.results(call))
         if module := expressions.called_module(call):
             known = (self.of_module(module), self._combined(call.arguments))
             return min(filter(None, known), key=lambda each: min(p.where.value for p in each))
@@ -232,7 +199,7 @@ class Placement:
             if not factory.is_understood:
                 return [Place(Where.UNKNOWN, call.node)]
             named = self.of(factory.options) if factory.options else ()
-            return named or [Place(Where.CPU, call.node)]
+            return _asked_for(named, call.node) or [Place(Where.CPU, call.node)]
         if name in tables.OPTION_SETTERS and expressions.type(call.node).kind is Kind.OPTIONS:
             return self._any(
                 call.arguments[:1] if name == "device" else filter(None, [call.receiver])
@@ -267,18 +234,14 @@ class Placement:
         """Nothing for a call of `to` that only casts."""
         if move.name in ("cpu", "cuda"):
             return (Place(Where.PINNED if move.name == "cpu" else Where.DEVICE, move.node),)
-        places = self._any(move.arguments[:1])
-        is_a_device = bool(move.arguments) and (
-            self._expressions.type(move.arguments[0]).kind is Kind.DEVICE
-            or (
-                move.arguments[0].kind != "call_expression"
-                and "dev" in move.arguments[0].text.lower()
-            )
-        )
-        # A device that is chosen out of sight may be a GPU, and so may one that starts as the CPU.
-        if find(places, Where.DEVICE) or (is_a_device and find(places, Where.UNKNOWN)):
+        given = move.node["arguments"].first
+        places, getter = self._any(move.arguments[:1]), syntax.as_call(given)
+        kind = self._expressions.type(getter.receiver if getter and getter.receiver else given).kind
+        is_named = kind is Kind.DEVICE or (kind is not Kind.TENSOR and "dev" in given.text.lower())
+        # A device that is chosen out of sight may be a GPU. A tensor's is only as sure as its own.
+        if is_named and find(places, Where.DEVICE, Where.UNKNOWN):
             return (Place(Where.DEVICE, move.node),)
-        return tuple(Place(Where.PINNED, move.node) if p.where in ON_CPU else p for p in places)
+        return _asked_for(places, move.node)
 
     def casts(self, move: Call) -> bool:
         kinds = [self._expressions.type(each).kind for each in move.arguments]
@@ -332,6 +295,12 @@ class Placement:
             return tuple(targets)
         is_closed = handling.is_in_sight and not handling.may_be_moved_unseen
         return (Place(Where.CPU if is_closed else Where.CALLER, node),)
+
+
+def _asked_for(places: Places, call: Node) -> Places:
+    """Where a call puts its result when it is told these places: never on the CPU by default."""
+    told = {Where.CPU: Where.PINNED, Where.PINNED: Where.PINNED, Where.DEVICE: Where.DEVICE}
+    return tuple(Place(told[each.where], call) if each.where in told else each for each in places)
 
 
 def _of_device_name(node: Node) -> list[Place]:

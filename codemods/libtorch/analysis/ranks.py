@@ -29,9 +29,8 @@ def least_rank(program: Program, value: Node, unless_known: int = 0, depth: int 
         return min(ranks(program.reaching.origins(slot, value)), default=unless_known)
     if value.kind in ("binary_expression", "unary_expression", *syntax.LISTS):
         return max(ranks(value.children), default=unless_known)
-    if call and (targets := program.expressions.targets(call)):
-        returned = (each for target in targets for each in syntax.returned_values(target.node))
-        return min(ranks(returned), default=unless_known)
+    if call and (results := program.expressions.results(call)):
+        return min(ranks(results), default=unless_known)
     if call and call.name.removesuffix("_") in _TRACEABLE:
         operand = call.receiver or call.node["arguments"].first
         return rank_after(call, operand, max(ranks([operand]), default=unless_known))
@@ -45,7 +44,11 @@ def rank_after(call: Call, operand: Node, rank: int) -> int:
     if name in tables.RESHAPING:
         return 1 if listed is None else len(listed)
     if name in tables.REDUCING:
-        return max(rank - len(listed or settings[:1]), 0) if settings else 0
+        # The first argument of `norm` is its order, and that of `std` may be a flag.
+        is_along = settings and name != "norm" and settings[0].kind not in ("true", "false")
+        return max(rank - len(listed or settings[:1]), 0) if is_along else 0
+    if name == "flatten":
+        return 1
     if name in tables.GIVING_SCALARS:
         return 0
     return max(rank + (name == "unsqueeze") - (name in tables.DROPPING_A_DIMENSION), 0)

@@ -1,5 +1,6 @@
 """Which values a variable may hold at a place, and which places a value reaches."""
 
+import re
 from typing import NamedTuple
 
 from codemods.libtorch import tables
@@ -84,6 +85,41 @@ class Reaching:
             found += [each.source for each in writes if each.source not in found]
         is_given = variable.is_parameter or variable.is_loop_variable
         return [variable.node, *found] if is_given or not found else found
+
+    @memoised
+    def aliases(self, variable: Variable) -> list[Node]:
+        """The places that hand out the variable itself, through which it may be replaced."""
+        return [each for each in self._references.mentions(variable) if self._is_handed_out(each)]
+
+    def _is_handed_out(self, mention: Node) -> bool:
+        around, call = mention.parent, syntax.call_with(mention)
+        if around.kind == "return_statement":
+            function = mention.enclosing(*syntax.CALLABLES)
+            is_reference = function["declarator"].kind == "reference_declarator"
+            return is_reference and not function.of_kind("type_qualifier")
+        if call and (body := self._expressions.called_lambda(call)):
+            return "&" in re.sub(r"const[^,]*", "", body["declarator"].text)
+        bound = self._expressions.initialised_by(mention)
+        is_bound = bound is not None and bound.is_declared_with("reference_declarator")
+        is_reassigned = bound is not None and len(self._references.definitions(bound)) > 1
+        is_pointed_at = around.kind == "pointer_expression" and around.text.startswith("&")
+        return is_pointed_at or (is_bound and is_reassigned)
+
+    def may_be_a_placeholder(self, slot: Slot, reader: Node) -> bool:
+        """Whether a branch may keep the first value from this place.
+
+        It does so by a test of the tensor, or by giving it a new value on its other side.
+        """
+        if (use := syntax.call_on(reader)) and use.name in tables.MOVES:
+            return False
+        if any(syntax.exclude_each_other(each.source, reader) for each in self._writes(slot)):
+            return True
+        branches = (
+            e for e in reader.ancestors() if e.kind in ("if_statement", "conditional_expression")
+        )
+        tests = [each["condition"] for each in branches if not each["condition"].contains(reader)]
+        tested = (m for m in self.mentions(slot) if any(test.contains(m) for test in tests))
+        return any(call.name != "defined" for call in map(syntax.call_on, tested) if call)
 
     def is_set_before(self, variable: Variable, use: Node) -> bool:
         earlier = (each for each in self._writes(Slot(variable)) if each.end <= use.start)

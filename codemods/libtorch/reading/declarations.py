@@ -105,6 +105,17 @@ class Class:
         clauses = self.node.of_kind("base_class_clause")
         return [each for clause in clauses for each in clause.children if syntax.name_of(each)]
 
+    @property
+    def hides_its_bases(self) -> bool:
+        """Whether it derives privately, as `class` does unless it is told otherwise."""
+        words = [
+            e.text
+            for clause in self.node.of_kind("base_class_clause")
+            for e in clause.of_kind("access_specifier")
+        ]
+        is_default = not words and bool(self.base_names) and self.node.kind == "class_specifier"
+        return is_default or (bool(words) and "public" not in words)
+
     @cached_property
     def fields(self) -> dict[str, Variable]:
         declarations = (each for each in self._items if each.kind == "field_declaration")

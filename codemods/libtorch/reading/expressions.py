@@ -240,6 +240,16 @@ class Expressions:
         is_module = is_object and self.type(called).kind in (Kind.MODULE, Kind.SCRIPT)
         return called if is_module else None
 
+    def called_lambda(self, call: Call) -> Node | None:
+        variable = self.variable(call.node["function"])
+        is_lambda = variable is not None and variable.initialiser.kind == "lambda_expression"
+        return variable.initialiser if variable and is_lambda else None
+
+    def results(self, call: Call) -> list[Node]:
+        """What the project's functions, or a local lambda, return to a call."""
+        bodies = [*(each.node for each in self.targets(call)), self.called_lambda(call)]
+        return [value for body in bodies if body for value in syntax.returned_values(body)]
+
     def _is_type_name(self, node: Node) -> bool:
         return bool(syntax.name_of(node)) and self.variable(node) is None
 

@@ -98,6 +98,12 @@ class TypeReader:
         return self._from_library(written, depth)
 
     def _of_class(self, declared: Class) -> Type:
+        for base in declared.base_names:
+            held = syntax.template_arguments(base)
+            if syntax.name_of(base)[-1] == "ModuleHolder" and held:
+                found = self._names.named_type(syntax.name_of(held[0]["type"]), declared.node)
+                defined = found if isinstance(found, Class) else None
+                return Type(Kind.MODULE, defined=defined, is_holder=True, is_shared=True)
         is_module = self._classes.is_module(declared)
         return Type(Kind.MODULE if is_module else Kind.OTHER, defined=declared)
 

@@ -133,9 +133,14 @@ class References:
         def holds_it(named: Named) -> bool:
             return isinstance(named, Holder) and named.held[-1] == declared.name
 
+        def wraps_it(other: Class) -> bool:
+            bases = (each.text for each in other.base_names)
+            return any("ModuleHolder" in each and declared.name in each for each in bases)
+
         stem = declared.name.removesuffix("Impl")
         for word in dict.fromkeys((declared.name, stem)):
             for outline in map(self._names.outline, self._names.files_using(declared.node, word)):
+                yield from (each.name for each in outline.classes.values() if wraps_it(each))
                 yield from (n[-1] for n, all_ in outline.types.items() if any(map(holds_it, all_)))
 
     def declared_with(self, type_name: Node) -> list[Variable]:

@@ -128,6 +128,7 @@ def _edits(program: Program, move: _Move, group: list[_Move]) -> list[Edit]:
     if variable.is_member and program.reaching.is_registered(variable):
         raise CannotEdit("the module would go on tracking the old tensor")
     values = [each.value for each in program.references.definitions(variable)]
+    values += program.references.arguments_for(variable)
     if gradient_of(program, variable, values) is not Gradient.NONE and not is_to_cpu:
         raise CannotEdit("its copy would be no leaf, and get no gradient")
     outside = [each for each in fate.meant if all(each is not m.call.node for m in group)]

@@ -75,7 +75,7 @@ def _repair(
     node, meeting = factory.call.node, fate.meeting
     assert meeting is not None
     device = device_at(program, module, node, meeting)
-    is_borrowed = factory.call.name == "from_blob" and fate.writes
+    is_borrowed = factory.call.name == "from_blob"  # its buffer may change until it is used
     may_be_made_there = not (fate.partners or fate.cpu_uses or fate.meant or is_borrowed)
     doubt = next((f"its use at {position(e)} may need the CPU" for e in fate.unknown_uses), None)
     moves = (edit for each in fate.meetings for edit in _moved(program, module, node, each))
@@ -87,12 +87,9 @@ def _repair(
 
 def _made_on(program: Program, factory: Factory, device: str) -> list[Edit]:
     call, options = factory.call, factory.options
+    is_untyped = call.name == "tensor" and syntax.name_of(call.callee)[0] != "torch"  # as in `at::`
     has_no_room = len(call.arguments) < tables.FACTORY_ARGUMENTS[call.name][0]
-    if (
-        call.name == "from_blob"
-        or has_no_room
-        or (not options and call.name in tables.LONG_BY_DEFAULT)
-    ):
+    if is_untyped or has_no_room or (not options and call.name in tables.LONG_BY_DEFAULT):
         return edits.call_method(call.node, f"to({device})")
     if options is None:
         return edits.surround(call.arguments[-1], "", f", {device}")
@@ -112,6 +109,8 @@ def _moved(program: Program, module: Class, made: Node, meeting: Meeting) -> lis
     )
     if not is_near:
         raise CannotEdit(f"it is one of several values that come to {position(operand)}")
+    if find(program.placement.of(operand), Where.UNKNOWN):
+        raise CannotEdit(f"it may fail before it comes to {position(operand)}")
     if program.expressions.type(operand).kind is not Kind.TENSOR:
         raise CannotEdit(f"at {position(operand)} it is inside a container")
     device = device_at(program, module, operand, meeting)

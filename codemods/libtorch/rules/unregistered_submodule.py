@@ -64,6 +64,8 @@ class _Layer:
         self._running = [u for u in uses if not self._construction.is_part_of_it(u.node)]
         computing = (u for u in self._running if u.how is How.METHOD and self._computes(u.name))
         self._calls = [use.node for use in computing]
+        self._weights = fate_of(program, [u.node for u in self._running if u.how is How.FIELD], 1)
+        self._uses = [*self._calls, *(each.operand for each in self._weights.meetings)]
 
     def _computes(self, method: str) -> bool:
         return method == "forward" or bool(
@@ -98,7 +100,7 @@ class _Layer:
             place.file.site(place),
             f"{self._module.name}::{name}",
             f"`{name}` is never registered, so {effect}. Registering it adds {gains}",
-            (*notes, note(self._calls[0], f"`{name}` runs here")),
+            (*notes, note(self._uses[0], f"`{name}` runs here")),
             fix,
             advice,
         )
@@ -127,14 +129,15 @@ class _Layer:
         """Unused, fed from the CPU, or followed by a move of its result or its weights."""
         inputs = self._inputs()
         pinned = (each.cause for each in inputs if each.where is Where.PINNED)
-        if not self._calls or any(map(self._is_inside, pinned)):
+        if not self._uses or any(map(self._is_inside, pinned)):
             return True
-        weights = fate_of(self._program, [u.node for u in self._running if u.how is How.FIELD], 1)
-        if weights.moves or weights.cpu_uses:
+        if self._weights.moves or self._weights.cpu_uses:
             return True
         if find(inputs, Where.DEVICE):
             return False
-        moves = filter(None, map(syntax.as_call, filter(self._is_inside, self._results.moves)))
+        is_untraced = find(inputs, Where.UNKNOWN) is not None
+        near = (each for each in self._results.moves if is_untraced or self._is_inside(each))
+        moves = filter(None, map(syntax.as_call, near))
         return any(not find(self._program.placement.target(each), Where.PINNED) for each in moves)
 
     def _is_inside(self, node: Node) -> bool:
@@ -147,4 +150,7 @@ class _Layer:
         layer = self._type.element if self._type.arguments else self._type
         if not layer.is_shared:
             raise CannotEdit("only a module holder or a `std::shared_ptr` can be registered")
+        lineage = self._program.classes.lineage(layer.defined) if layer.defined else []
+        if hiding := next((each for each in lineage if each.hides_its_bases), None):
+            raise CannotEdit(f"`{hiding.name}` does not derive publicly")
         yield from self._registration.edits()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
+from codemods.libtorch import tables
 from codemods.libtorch.analysis.flow import How
 from codemods.libtorch.analysis.gradients import Gradient, gradient_of
 from codemods.libtorch.analysis.meetings import Fate, fate_of
@@ -11,7 +12,7 @@ from codemods.libtorch.analysis.placement import Where, find
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.analysis.ranks import least_rank
 from codemods.libtorch.reading import syntax
-from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.libtorch.reading.declarations import Class, Variable
 from codemods.libtorch.reading.kinds import Kind
 from codemods.libtorch.reading.references import is_assigned
 from codemods.libtorch.rules.support.construction import Construction
@@ -63,23 +64,27 @@ class _Member:
         rank = min(least_rank(program, each.value) for each in self._built)
         self._fate = fate_of(program, reading, rank)
         is_moved = any(use.name in ("set_data", "load") for use in program.flow.uses_of(variable))
-        return bool(self._fate.meetings) and not self._fate.moves and not is_moved
+        is_moved = is_moved or bool(
+            fate_of(program, running, rank).moves or program.reaching.aliases(variable)
+        )
+        return bool(self._fate.meetings) and not is_moved
 
     def _may_read_the_first_value(self, mention: Node) -> bool:
-        slot = self._program.reaching.slot(mention)
-        sources = self._program.reaching.sources(slot, mention) if slot else []
-        return any(each.value in sources for each in self._built) and not any(
-            self._replaces_it(each.value) for each in self._rebuilt
-        )
+        reaching = self._program.reaching
+        slot = reaching.slot(mention)
+        if slot is None or reaching.may_be_a_placeholder(slot, mention):
+            return False
+        is_reached = any(each.value in reaching.sources(slot, mention) for each in self._built)
+        return is_reached and not any(self._may_precede(e.value, mention) for e in self._rebuilt)
 
-    def _replaces_it(self, value: Node) -> bool:
-        """Whether a method that is not `forward` may put a placed tensor in its stead."""
-        function = Function(value.enclosing("function_definition"))
+    def _may_precede(self, value: Node, mention: Node) -> bool:
+        """Whether a call may put a placed tensor in its stead before it is read there."""
         reads_it = any(map(value.contains, self._program.references.mentions(self.variable)))
-        places = self._program.placement.of(value)
-        is_placed = any(place.where is not Where.CPU for place in places)
-        is_guarded = syntax.may_be_passed_over(value, function.node)
-        return is_placed and not reads_it and (function.name != "forward" or is_guarded)
+        is_placed = any(each.where is not Where.CPU for each in self._program.placement.of(value))
+        is_later = (
+            value.enclosing("function_definition").contains(mention) and value.start > mention.start
+        )
+        return is_placed and not reads_it and not is_later
 
     def finding(self, stranded: dict[Variable, "_Member"]) -> Finding:
         name, meeting = self.variable.name, self._fate.meeting
@@ -145,7 +150,31 @@ class _Member:
             raise CannotEdit(f"it is replaced at {position(reset)}")
         for each in self._built:
             self._require_its_own(each.value, 0)
+        if sharer := self._sharer():
+            raise CannotEdit(f"its memory is shared at {position(sharer)}, which a move would end")
         yield from registration.edits()
+
+    def _sharer(self) -> Node | None:
+        """A buffer that it borrows, or another member that keeps a view of it or a pointer."""
+        program = self._program
+        borrowed = (
+            c.node for e in self._built for c in syntax.calls_in(e.value) if c.name == "from_blob"
+        )
+        building = filter(
+            self._construction.is_part_of_it, program.references.mentions(self.variable)
+        )
+        for origin in (*borrowed, *building):
+            view = _widest_view(origin)
+            view = view.parent if view.parent.kind in syntax.LISTS else view
+            holder = program.expressions.initialised_by(view)
+            if view.parent.kind == "assignment_expression" and view.role == "right":
+                holder = program.expressions.variable(view.parent["left"])
+            is_borrowed = origin.kind == "call_expression"
+            if holder and holder.is_member and (holder != self.variable or is_borrowed):
+                return view
+            if (tie := syntax.call_with(origin)) and tie.name == "tie":
+                return origin
+        return None
 
     def _comes_along(self, partner: Node, stranded: dict[Variable, "_Member"]) -> bool:
         """Whether an operand is made of nothing but members that are registered with this one."""
@@ -173,3 +202,14 @@ class _Member:
             raise CannotEdit(f"it is the same tensor as `{other.name}`, which would be moved too")
         for argument in references.arguments_for(other):
             self._require_its_own(argument, depth + 1)
+
+
+def _widest_view(node: Node) -> Node:
+    while True:
+        call = syntax.call_on(node)
+        if call and call.name in tables.VIEWS | tables.NEEDING_CPU:
+            node = call.node
+        elif node.parent.kind == "subscript_expression":
+            node = node.parent
+        else:
+            return node

@@ -28,6 +28,7 @@ _NOISE = (
     re.compile(rb"\b(__(?:global|device|host|shared|forceinline|restrict)__)"),
 )
 _BRACED_VALUE = re.compile(rb"=\s*(\{(?:[^{};]|\{[^{};]*\})*\})\s*[,)]")
+_SPELLED_SUBSCRIPT = re.compile(rb"[.>]operator(\[\])")
 _BRACKET_OR_END = re.compile(rb"[(){};]")
 _LONGEST_PARAMETER_LIST = 4_000
 _DEVICE_TYPES = ("Device", "DeviceType", "TensorOptions")
@@ -62,6 +63,8 @@ def without_noise(code: bytes) -> bytearray:
         spans += (span for each in pattern.finditer(code) for span in each.regs[1:])
     for start, end in spans:
         masked[start:end] = code[start:end].translate(_BLANKS)
+    for found in _SPELLED_SUBSCRIPT.finditer(code):
+        masked[found.start(1) : found.end(1)] = b"__"
     for found in _BRACED_VALUE.finditer(code):
         if _is_in_parentheses(code, found.start()):
             masked[found.start(1) : found.end(1)] = b"0" + found[1][1:].translate(_BLANKS)

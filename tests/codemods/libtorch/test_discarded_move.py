@@ -106,6 +106,10 @@ HARMLESS = {
         'fc = register_module("fc", nn::Linear(4, 2));',
         run=f"Net other;\nother.to(device);\n{X}x.to(device);\nnet.forward(x);",
     ),
+    "the other operand follows it": script(
+        f"shift(torch::ones({{4}}, device));\n{X}x.to(device);\nshift(x);",
+        "Tensor shift(Tensor t) { return t + torch::ones({4}).to(t.device()); }",
+    ),
     "read through a pointer": script(f"{X}x.to(device);\nx.data_ptr<float>();"),
     "moved again": using(f"{X}x.to(device);\nmodel(x.to(device));"),
     "there already": using("auto x = torch::ones({4}, device);\nx.to(device);\nmodel(x);"),
@@ -132,6 +136,13 @@ WITHOUT_A_FIX = {
             "using In = const Tensor&;\nvoid run(nn::Linear m, In x) { x.cuda(); m(x); }",
         ),
         "cannot be assigned",
+    ),
+    "the caller's leaf": (
+        using(
+            "run(model, torch::ones({4}, torch::requires_grad()));",
+            "void run(nn::Linear m, Tensor x) { x.cuda(); m(x); }",
+        ),
+        "gradient",
     ),
     "a leaf": (
         using("auto x = torch::ones({4}, torch::requires_grad());\nx.to(device);\nmodel(x);"),

@@ -112,6 +112,7 @@ def test_an_ignored_member_does_not_hold_back_its_neighbour():
         "default arguments in braces": ("Net()", "Net(Tensor t = {}, IntArrayRef s = {1, 2})"),
         "arguments that look like parameters": ("Net net;", "Net net(device);"),
         "a kernel launch": ("Net net;", "kernel<<<1, 2>>>(data);\n  Net net;"),
+        "an operator that is spelled out": ("return fc", "p->operator[](0);\n    return fc"),
         "a raw string": ("Net net;", 'auto text = R"x(" /* )x";\n  Net net;'),
         "an error elsewhere": ("struct Net", "void other() { @ }\nstruct Net"),
     }

@@ -20,6 +20,7 @@ UNSAFE = {
     "the layer itself is optimised": ("use(net.fc->parameters());", "parameters()"),
     "its gradients are cleared": ("net.zero_grad();", "may depend on"),
     "saved by a macro": ("#define KEEP() net.save(archive)\nKEEP();", "may depend on"),
+    "its weight is optimised": ("optim::SGD sgd({net.fc->weight}, 0.1);", "may depend on"),
     "printed": ("std::cout << net;", "may depend on"),
     "handed to unknown code": ("train(net);", "may depend on"),
     "walked": ("net.apply(initialise);", "may depend on"),
@@ -74,6 +75,13 @@ def test_a_switch_of_mode_makes_it_unsafe_only_for_a_layer_that_has_one():
 
 def test_a_layer_that_is_kept_in_evaluation_mode_would_be_switched_back():
     files = module("fc->eval();", "nn::BatchNorm1d fc{4};", run=f"net.train();\n{RUN}")
+    assert "mode" in only(files, RULE).fix.unsafe_because
+
+
+def test_a_layer_takes_its_mode_from_a_base_of_libtorch():
+    above = "struct Stem : nn::SequentialImpl { Stem() { push_back(nn::BatchNorm1d(4)); } };"
+    member = "std::shared_ptr<Stem> fc = std::make_shared<Stem>();"
+    files = module("", member, "return fc->forward(x);", above=above, run=f"net.eval();\n{RUN}")
     assert "mode" in only(files, RULE).fix.unsafe_because
 
 

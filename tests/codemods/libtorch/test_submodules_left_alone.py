@@ -109,6 +109,30 @@ LEFT_ALONE = {
     "a norm without weights": module(
         "", "nn::LayerNorm fc{nn::LayerNormOptions({4}).elementwise_affine(false)};"
     ),
+    "registered through an iterator": module(
+        'layers.emplace_back(4, 4);\nregister_module("a", *layers.begin());',
+        "std::vector<nn::Linear> layers;",
+        EACH,
+    ),
+    "its children are moved": module(
+        "for (auto& each : fc->children()) each->to(kCUDA);",
+        "nn::Sequential fc{nn::Linear(4, 2)};",
+        "return fc->forward(x);",
+    ),
+    "moved by what is applied to it": module(
+        f"{BUILD}\nfc->apply([](nn::Module& m) {{ m.to(kCUDA); }});"
+    ),
+    "it moves itself": module(
+        "fc->prepare();",
+        "Block fc{4};",
+        above=BLOCK.replace("nn::Linear fc;", "nn::Linear fc; void prepare() { to(kCUDA); }"),
+    ),
+    "its result is uploaded by a helper": module(
+        BUILD,
+        forward="return upload(fc(x));",
+        above="Tensor upload(Tensor t) { return t.cuda(); }",
+        run="net.to(device);\nnet.forward(read());",
+    ),
     "never called": module(BUILD, forward="return x;"),
     "nothing to move": module("", "nn::ReLU fc;"),
     "a Sequential with nothing to move": module(
@@ -141,6 +165,31 @@ WITHOUT_A_FIX = {
         "may run again",
     ),
     "built in forward": (module(forward=f"if (!fc) {BUILD}\nreturn fc(x);"), "may run again"),
+    "a private base": (
+        module("", "Block fc{4};", above=BLOCK.replace(": nn::Module", ": private nn::Module")),
+        "publicly",
+    ),
+    "a copy constructor": (
+        module(BUILD, "nn::Linear fc{nullptr};\nNet(const Net& other) : Module(other) {}"),
+        "copy constructor",
+    ),
+    "an heir replaces what the base builds": (
+        module(
+            BUILD,
+            "",
+            base="Base",
+            above="struct Base : nn::Module { Base() : fc(4, 4) {} nn::Linear fc; };",
+        ),
+        "several functions",
+    ),
+    "a container behind a pointer": (
+        module(
+            "layers->emplace_back(4, 4);",
+            "std::shared_ptr<std::vector<nn::Linear>> layers;",
+            "return layers->at(0)(x);",
+        ),
+        "its container",
+    ),
     "built in a loop": (module(f"while (rand()) {BUILD}"), "in a loop"),
     "an early return": (
         module(f"if (rand()) {{\n  {BUILD}\n  return;\n}}\n{BUILD}"),

@@ -1,4 +1,4 @@
-from tests.codemods.libtorch.programs import module, only
+from tests.codemods.libtorch.programs import RUN, module, only
 from tests.support import cases, changes, findings
 
 RULE = "cpp-tensor-on-cpu"
@@ -22,6 +22,7 @@ FACTORIES = {
         "torch::ones({4}, TensorOptions().dtype(kInt).device(x.device()))"
     ),
     "torch::logspace(0, 1, 4)": "torch::logspace(0, 1, 4).to(x.device())",  # `base` comes first
+    "at::tensor({0, 2})": "at::tensor({0, 2}).to(x.device())",  # with options, it would be float
     "torch::randperm(4)": "torch::randperm(4).to(x.device())",  # with options, it would be float
     "torch::from_blob(p, {4})": "torch::from_blob(p, {4}).to(x.device())",
     "torch::ones({4, 4}).tril().to(kBool)": "torch::ones({4, 4}, x.device()).tril().to(kBool)",
@@ -126,6 +127,16 @@ LEFT_ALONE = {
     "a helper that is also given the input": computing(
         "use(add(torch::ones({4}), torch::ones({4})));\nreturn add(x, x) * x;",
         "Tensor add(Tensor a, Tensor b) { return a + b; }",
+    ),
+    "moved by a lambda": computing(
+        f"{T}auto place = [](Tensor& v) {{ v = v.cuda(); }};\nplace(t);\nreturn x + t;"
+    ),
+    "a placeholder": computing(
+        f"{T}for (int i = 0; i < 2; ++i) if (i == 0) t = fc(x); else t = t + fc(x);\nreturn t;"
+    ),
+    "the options of an input that is sometimes on the CPU": computing(
+        "return x + torch::zeros({4}, x.options());",
+        run=f"net.forward(torch::ones({{4}}));\n{RUN}",
     ),
     "like the input": computing("return x + torch::zeros_like(x);"),
     "moved at once": computing("return x + torch::zeros({4}).to(x.device());"),

@@ -240,6 +240,28 @@ REPAIRS = {
             '+fc2 = register_module("fc2", nn::Linear(4, 2));',
         ],
     ),
+    "replaced on one side only": (
+        module(f"if (rand()) {{\n  {BUILD}\n}}", "nn::Linear fc;", head="Net() : fc(4, 4)"),
+        ADDED,
+    ),
+    "initialised by one constructor and assigned by another": (
+        module(BUILD, "nn::Linear fc{nullptr};\nNet(int n) : fc(4, n) {\n}"),
+        [*WRAPPED, *ADDED],
+    ),
+    "made by a lambda": (
+        module("auto make = [] { return nn::Linear(4, 2); };\nfc = make();"),
+        ADDED,
+    ),
+    "a holder that is written out": (
+        module(
+            "",
+            "Own fc{4};",
+            above=BLOCK
+            + "struct Own : nn::ModuleHolder<BlockImpl> { using ModuleHolder::ModuleHolder; };",
+        ),
+        ADDED,
+    ),
+    "only its weight is used": (module(BUILD, forward="return x.matmul(fc->weight);"), WRAPPED),
     "a class without a constructor": (
         source("""
             struct Net : nn::Module {

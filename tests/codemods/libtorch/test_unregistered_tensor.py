@@ -50,6 +50,15 @@ REPAIRS = {
         holding(forward="return w.index({x});"),
         wrapped("torch::ones({4})"),
     ),
+    "the input cannot be traced, but goes on to a layer": (
+        holding(
+            f'{ONES}\nfc = register_module("fc", nn::Linear(4, 2));',
+            "return fc(x * w);",
+            "Tensor w;\nnn::Linear fc{nullptr};",
+            run="net.to(device);\nnet.forward(read());",
+        ),
+        wrapped("torch::ones({4})"),
+    ),
     "a mask": (holding(forward="return x.masked_fill(w == 0, 1);"), wrapped("torch::ones({4})")),
     "another registered twice": (
         holding(
@@ -105,6 +114,21 @@ LEFT_ALONE = {
         forward="return (x - w).to(kCUDA);", run="net.to(device);\nnet.forward(read());"
     ),
     "its product with itself": holding(forward="return x * w.dot(w);"),
+    "moved under a test": holding(
+        forward="if (w.device() != x.device()) w = w.to(x.device());\nreturn x * w;"
+    ),
+    "moved through a pointer": holding(
+        members="Tensor w;\nvoid place() { for (auto* t : {&w}) *t = t->cuda(); }"
+    ),
+    "handed out by reference": holding(members="Tensor w;\nTensor& weight() { return w; }"),
+    "a placeholder that forward replaces": holding(
+        forward="w = x;\nreturn x;", members="Tensor w;\nTensor score(Tensor y) { return y - w; }"
+    ),
+    "an empty cache": holding(
+        "w = torch::empty({0});", "if (w.numel() > 0) x = torch::cat({w, x});\nw = x;\nreturn x;"
+    ),
+    "its norm": holding("w = torch::ones({4, 4});", "return x * w.norm(2) * w.flatten()[3];"),
+    "applied to what cannot be traced": holding(run="net.to(device);\nnet.forward(read());"),
     "a program for the CPU": holding(run="net.forward(torch::randn({2, 4}));"),
     "never built": holding(""),
 }
@@ -117,6 +141,15 @@ def test_left_alone(case):
 
 WITHOUT_A_FIX = {
     "no leaf": (holding(f"w = {TRAINED} * 0.1;"), "leaf"),
+    "a view of it is kept": (
+        holding(f"{ONES}\nfirst = w[0];", members="Tensor w, first;"),
+        "shared",
+    ),
+    "a pointer into it is kept": (
+        holding(f"{ONES}\nraw = w.data_ptr<float>();", members="Tensor w;\nfloat* raw;"),
+        "shared",
+    ),
+    "it borrows a buffer": (holding("w = torch::from_blob(buffer, {4});"), "shared"),
     "an unknown switch": (holding("w = torch::ones({4}, torch::requires_grad(learns));"), "leaf"),
     "read through a pointer": (
         holding(members="Tensor w;\nfloat first() { return *w.data_ptr<float>(); }"),

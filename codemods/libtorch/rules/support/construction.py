@@ -1,6 +1,6 @@
 """Where a module builds a member, and so where the member can be registered exactly once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 from codemods.edits import CannotEdit
@@ -64,10 +64,18 @@ class Construction:
         is_own = function.name == self._module.name and self._is_constructor(function)
         return is_own and (function.name,) not in targets
 
-    def after_the_last(self, assignments: Sequence[Node]) -> Iterator[Node]:
+    def after_the_last(self, member: Variable, assignments: Sequence[Node]) -> Iterator[Node]:
         """The statements after which the member stays as it is: one in any construction."""
-        for function, own in self._by_function(assignments).items():
-            if _always_runs_one(function.body, own):
+        ready, functions = self._starting_with(member), self._by_function(assignments)
+        is_by_a_helper = not all(map(self._is_primary, functions))
+        if ready and is_by_a_helper and not self._has_one_way(functions):
+            raise CannotEdit("it is built in several functions")
+        for function, own in functions.items():
+            if (
+                function in ready
+                or (ready and is_by_a_helper)
+                or _always_runs_one(function.body, own)
+            ):
                 yield syntax.statement_in(function.body, own[-1])
             elif any(syntax.may_repeat(each, function.node) for each in own):
                 raise CannotEdit("it is assigned in a loop")
@@ -75,6 +83,39 @@ class Construction:
                 yield from (each.parent for each in own)
             else:
                 raise CannotEdit("it may be assigned twice")
+
+    def _has_one_way(self, functions: Iterable[Function]) -> bool:
+        """Whether every object of the class is built by these helpers."""
+        primary = list(filter(self._is_primary, self._names.constructors(self._module)))
+        return len(primary) == 1 and all(self._names.owner(e) is self._module for e in functions)
+
+    def _starting_with(self, member: Variable) -> list[Function]:
+        """The constructors in which the member is built before the body runs."""
+
+        def value_in(constructor: Function) -> Node:
+            listed = (e.last for e in constructor.initialisers if e.first.text == member.name)
+            return next(listed, member.initialiser)
+
+        primary = filter(self._is_primary, self._names.constructors(self._module))
+        return [each for each in primary if self._is_built(member, value_in(each))]
+
+    def others_starting_with(self, member: Variable, assignments: Sequence[Node]) -> list[Node]:
+        """The bodies of those that keep what the member starts with, while others replace it."""
+        assigning = self._by_function(assignments)
+        if not all(map(self._is_primary, assigning)):
+            return []
+        return [e.body for e in self._starting_with(member) if e not in assigning and e.body]
+
+    def require_no_copying(self) -> None:
+        """A copy of the base class brings the registrations along."""
+        for constructor in self._names.constructors(self._module):
+            given = (
+                each.last.first
+                for each in constructor.initialisers
+                if each.first.text not in self._module.fields
+            )
+            if any(self._program.expressions.type(each).defined is self._module for each in given):
+                raise CannotEdit("its copy constructor would register it a second time")
 
     def after_all(self, writes: Sequence[Node]) -> Iterator[Node]:
         """The statements after which a container has been filled."""
@@ -103,12 +144,7 @@ class Construction:
         ):
             raise CannotEdit("it is declared under `#if`")
         blocks = []
-        for constructor in filter(self._is_primary, self._names.constructors(self._module)):
-            listed = (
-                each.last for each in constructor.initialisers if each.first.text == member.name
-            )
-            if not self._is_built(member, next(listed, member.initialiser)):
-                continue
+        for constructor in self._starting_with(member):
             if constructor.body.kind == "compound_statement":
                 blocks.append(self._in_reset(constructor) or constructor.body)
             elif not constructor.parameters and not constructor.node.of_kind(

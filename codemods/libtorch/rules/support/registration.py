@@ -8,7 +8,7 @@ from codemods.libtorch.analysis.emptiness import may_be_empty
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Variable
-from codemods.libtorch.reading.kinds import Kind
+from codemods.libtorch.reading.kinds import Kind, Type
 from codemods.libtorch.reading.references import Definition
 from codemods.libtorch.rules.support import edits
 from codemods.libtorch.rules.support.construction import Construction
@@ -50,6 +50,7 @@ class Registration:
 
     def edits(self) -> Iterator[Edit]:
         require_sound_clones(self._program, self._module, [*self._assignments, *self._fillings])
+        self._construction.require_no_copying()
         if self._type.arguments:
             yield from self._of_container()
         elif self.slip and self._can_correct(self.slip):
@@ -57,7 +58,7 @@ class Registration:
         elif self._assignments:
             yield from self._of_assigned()
         elif self._program.names.constructors(self._module):
-            yield from self._of_initialised()
+            yield from self._of_initialised(self._construction.after_initialisers(self._member))
         else:
             yield from self._in_declaration()
 
@@ -93,8 +94,7 @@ class Registration:
     def _may_be_empty(self, value: Node) -> bool:
         return self._type.kind is not Kind.TENSOR and may_be_empty(self._program, value)
 
-    def _of_initialised(self) -> Iterator[Edit]:
-        blocks = self._construction.after_initialisers(self._member)
+    def _of_initialised(self, blocks: Sequence[Node]) -> Iterator[Edit]:
         values = (each.value for each in self._definitions if not syntax.is_null(each.value))
         guarded = any(map(self._may_be_empty, values))
         for block in blocks:
@@ -125,7 +125,9 @@ class Registration:
                 raise CannotEdit("its assignment is part of a larger expression")
             if target.kind == "field_expression" and not syntax.is_this(target.first):
                 raise CannotEdit("it is assigned from outside")
-        for statement in self._construction.after_the_last(self._assignments):
+        others = self._construction.others_starting_with(self._member, self._assignments)
+        yield from self._of_initialised(others)
+        for statement in self._construction.after_the_last(self._member, self._assignments):
             self._require_before_own_move(statement)
             if not (
                 statement.first in self._assignments and syntax.is_null(statement.first["right"])
@@ -136,8 +138,10 @@ class Registration:
         block, value = statement.parent, statement.first["right"]
         can_follow = block.kind == "compound_statement"
         is_assignment = statement.first in self._assignments
-        last = [statement.first] if is_assignment else self._assignments
-        guarded = any(self._may_be_empty(each["right"]) for each in last)
+        earlier = (
+            e.value for e in self._definitions if e.is_assignment or not syntax.is_null(e.value)
+        )
+        guarded = any(map(self._may_be_empty, [value] if is_assignment else earlier))
         # `register_module` gives a pointer back, which an `AnyModule` does not accept.
         is_layer = (
             self._program.expressions.type(value).is_shared and self._type.layer != "AnyModule"
@@ -195,7 +199,10 @@ class Registration:
 
     def _of_container(self) -> Iterator[Edit]:
         written = self._member.declaration["type"].text.partition("<")[0]
-        if self._member.is_declared_with("array_declarator") or "list" in written:
+        is_indirect = any(
+            map(self._member.is_declared_with, ("array_declarator", "pointer_declarator"))
+        )
+        if is_indirect or not written.endswith(("array", "deque", "map", "vector")):
             raise CannotEdit("its container is not one that devfix writes a loop for")
         self._require_plain_keys()
         if writes := [*self._assignments, *self._fillings]:
@@ -237,5 +244,5 @@ class Registration:
         for filling in self._fillings or [self._member.node]:
             key = (filling["left"]["indices"] or filling["arguments"]).first
             text = syntax.string_value(key.first if key.kind == "initializer_list" else key)
-            if text is None or "." in text:
+            if text is None or "." in text or self._type.arguments[0] != Type(Kind.OTHER):
                 raise CannotEdit("its keys may not be valid names")
