@@ -25,7 +25,7 @@ UNREGISTERED_SUBMODULE = CppManual(
         Registering adds checkpoint keys and trained parameters: `torch::load` refuses a checkpoint
         from before. So the fix is safe only if a whole program is in sight that never saves, loads,
         optimises, lists, prints, clones or casts the module or one that owns it, nor switches the
-        mode of a layer that has one.
+        mode of a layer that has one. The layer's input must be known to be on the device, too.
 
         The key is the member's name. A container is registered by a loop, a layer that may be empty
         under an `if`, and a `Cloneable`'s in `reset()`. Where another member is registered a second

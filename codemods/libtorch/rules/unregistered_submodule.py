@@ -22,21 +22,21 @@ from codemods.libtorch.tables import State
 from codemods.rules.rule import attempt
 from codemods.source.cpp.nodes import Node
 
+_VERB = "register_module"
+
 
 def check(context: Context) -> Iterator[Finding]:
     program = context.program
     ownership = Ownership(program)
     for module, member in context.members():
-        if program.expressions.variable_type(member).holds_modules:
-            content = ownership.of_variable(member)
-            declared = program.expressions.variable_type(member)
-            if content == Content() and Siblings(program, module).slip_for(
-                member, "register_module"
-            ):
-                content = content_of(program, declared, [])  # a slip may have left it unbuilt
-            if content and content.state is not State.NONE:
-                layer = _Layer(program, module, member, content, ownership.fillings(member))
-                yield from layer.findings()
+        declared = program.expressions.variable_type(member)
+        content = ownership.of_variable(member) if declared.holds_modules else None
+        if content == Content() and Siblings(program, module).slip_for(member, _VERB):
+            content = content_of(program, declared, [])  # the slip may have left it unbuilt
+        if content and content.state is not State.NONE:
+            yield from _Layer(
+                program, module, member, content, ownership.fillings(member)
+            ).findings()
 
 
 class _Layer:
@@ -58,7 +58,7 @@ class _Layer:
         self._construction = Construction(program, module)
         self._definitions = program.references.definitions(member)
         self._registration = Registration(
-            program, module, member, "register_module", self._definitions, fillings
+            program, module, member, _VERB, self._definitions, fillings
         )
         uses = program.flow.uses_of(member)
         self._running = [u for u in uses if not self._construction.is_part_of_it(u.node)]
@@ -92,6 +92,8 @@ class _Layer:
             notes = [note(moved.cause, "the module is moved here")] if moved else []
         own = self._program.handlings.of_variable(self._member)  # which takes in its owner's
         unsafe = why_unsafe(self._program.placement, own, gains, self._content.has_a_mode)
+        if moved and not unsafe and self._may_work_on_the_cpu():
+            unsafe = "its input cannot be traced, and may be on the CPU"
         fix, advice = attempt(self._registration.action, lambda: self._edits(moved), unsafe)
         slip = self._registration.slip
         place = slip.call.node if slip else self._built_at()
@@ -108,7 +110,8 @@ class _Layer:
     def _built_at(self) -> Node:
         values = (each for each in self._definitions if not syntax.is_null(each.value))
         built = [each.target for each in values if each.target is not self._member.node]
-        return next(iter([*built, *self._fillings[: not self._type.is_shared]]), self._member.node)
+        built += self._fillings if self._type.arguments else []
+        return built[0] if built else self._member.node
 
     def _inputs(self) -> list[Place]:
         calls = filter(None, map(syntax.as_call, self._calls))
@@ -120,6 +123,11 @@ class _Layer:
     def _cpu_input(self) -> Place | None:
         inputs = self._inputs()
         return None if find(inputs, Where.DEVICE, Where.MEANT) else find(inputs, *ON_CPU)
+
+    def _may_work_on_the_cpu(self) -> bool:
+        inputs = self._inputs()
+        is_untraced = find(inputs, Where.UNKNOWN) and not find(inputs, Where.DEVICE, Where.MEANT)
+        return bool(is_untraced) and not self._results.meetings
 
     @cached_property
     def _results(self) -> Fate:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
-from codemods.libtorch import tables
-from codemods.libtorch.analysis.flow import How
 from codemods.libtorch.analysis.gradients import Gradient, gradient_of
 from codemods.libtorch.analysis.meetings import Fate, fate_of
-from codemods.libtorch.analysis.placement import Where, find
+from codemods.libtorch.analysis.placement import Where, find, is_on_cpu
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.analysis.ranks import least_rank
+from codemods.libtorch.analysis.sharing import borrowed_buffer, kept_view, other_holder
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Variable
 from codemods.libtorch.reading.kinds import Kind
@@ -18,11 +17,7 @@ from codemods.libtorch.reading.references import is_assigned
 from codemods.libtorch.rules.support.construction import Construction
 from codemods.libtorch.rules.support.context import Context, category_of, evidence
 from codemods.libtorch.rules.support.registration import Registration
-from codemods.libtorch.rules.support.safety import (
-    cast_of,
-    position,
-    why_unsafe,
-)
+from codemods.libtorch.rules.support.safety import cast_of, position, why_unsafe
 from codemods.rules.rule import attempt
 from codemods.source.cpp.nodes import Node
 
@@ -49,6 +44,9 @@ class _Member:
         definitions = program.references.definitions(variable)
         self._built = [e for e in definitions if self._construction.is_part_of_it(e.value)]
         self._rebuilt = [each for each in definitions if each not in self._built]
+        reads = [each for each in program.references.mentions(variable) if not is_assigned(each)]
+        self._building = list(filter(self._construction.is_part_of_it, reads))
+        self._running = [each for each in reads if each not in self._building]
         self._fate = Fate()
 
     def is_stranded(self) -> bool:
@@ -58,16 +56,19 @@ class _Member:
         places = [place for each in self._built for place in program.placement.of(each.value)]
         if not places or any(place.where is not Where.CPU for place in places):
             return False
-        mentions = (e for e in program.references.mentions(variable) if not is_assigned(e))
-        running = [each for each in mentions if not self._construction.is_part_of_it(each)]
-        reading = [each for each in running if self._may_read_the_first_value(each)]
+        reading = filter(self._may_read_the_first_value, self._running)
         rank = min(least_rank(program, each.value) for each in self._built)
         self._fate = fate_of(program, reading, rank)
-        is_moved = any(use.name in ("set_data", "load") for use in program.flow.uses_of(variable))
-        is_moved = is_moved or bool(
-            fate_of(program, running, rank).moves or program.reaching.aliases(variable)
-        )
-        return bool(self._fate.meetings) and not is_moved
+        return bool(self._fate.meetings) and not self._may_be_moved_by_hand()
+
+    def _may_be_moved_by_hand(self) -> bool:
+        program = self._program
+        moves = [
+            *fate_of(program, self._running, 1).moves,
+            *program.reaching.aliases(self.variable),
+        ]
+        uses = program.flow.uses_of(self.variable)
+        return bool(moves) or any(use.name in ("set_data", "load") for use in uses)
 
     def _may_read_the_first_value(self, mention: Node) -> bool:
         reaching = self._program.reaching
@@ -132,49 +133,34 @@ class _Member:
             raise CannotEdit("it may not be a leaf that requires gradients")
         if cast := cast_of(program.placement, self._handling):
             raise CannotEdit(f"the cast at {position(cast)} would change its dtype")
-        if (
-            not self._handling.moves
-            and self._handling.is_in_sight
-            and not self._handling.may_be_moved_unseen
-        ):
+        if is_on_cpu(program.placement.of_class(self._module)):
             raise CannotEdit("the module has to be moved too")
         left_behind = (e for e in self._fate.partners if not self._comes_along(e, stranded))
-        again = (
-            e.target
-            for e in self._rebuilt
-            if find(program.placement.of(e.value), Where.DEVICE, Where.CALLER) is None
-        )
         if need := next(iter([*self._fate.cpu_uses, *left_behind]), None):
             raise CannotEdit(f"it is needed on the CPU at {position(need)}")
-        if reset := next(again, None):
-            raise CannotEdit(f"it is replaced at {position(reset)}")
-        for each in self._built:
-            self._require_its_own(each.value, 0)
-        if sharer := self._sharer():
-            raise CannotEdit(f"its memory is shared at {position(sharer)}, which a move would end")
+        self._require_lasting()
+        self._require_its_own()
         yield from registration.edits()
 
-    def _sharer(self) -> Node | None:
-        """A buffer that it borrows, or another member that keeps a view of it or a pointer."""
-        program = self._program
-        borrowed = (
-            c.node for e in self._built for c in syntax.calls_in(e.value) if c.name == "from_blob"
-        )
-        building = filter(
-            self._construction.is_part_of_it, program.references.mentions(self.variable)
-        )
-        for origin in (*borrowed, *building):
-            view = _widest_view(origin)
-            view = view.parent if view.parent.kind in syntax.LISTS else view
-            holder = program.expressions.initialised_by(view)
-            if view.parent.kind == "assignment_expression" and view.role == "right":
-                holder = program.expressions.variable(view.parent["left"])
-            is_borrowed = origin.kind == "call_expression"
-            if holder and holder.is_member and (holder != self.variable or is_borrowed):
-                return view
-            if (tie := syntax.call_with(origin)) and tie.name == "tie":
-                return origin
-        return None
+    def _require_lasting(self) -> None:
+        """A value that it is given later has to be on the device by itself."""
+        placement = self._program.placement
+        for each in self._rebuilt:
+            if not find(placement.of(each.value), Where.DEVICE, Where.CALLER):
+                raise CannotEdit(f"it is replaced at {position(each.target)}")
+        for call in filter(None, map(syntax.call_with, self._building)):
+            if call.name == "tie":
+                raise CannotEdit(f"it is replaced at {position(call.node)}")
+
+    def _require_its_own(self) -> None:
+        program, values = self._program, [each.value for each in self._built]
+        for value in values:
+            if other := other_holder(program, self.variable, value):
+                raise CannotEdit(f"it is the same tensor as `{other.name}`, which would move too")
+        if sharer := borrowed_buffer(program, values) or kept_view(
+            program, self.variable, self._building
+        ):
+            raise CannotEdit(f"its memory is shared at {position(sharer)}, which a move would end")
 
     def _comes_along(self, partner: Node, stranded: dict[Variable, "_Member"]) -> bool:
         """Whether an operand is made of nothing but members that are registered with this one."""
@@ -182,34 +168,3 @@ class _Member:
         made = [each.value for member in stranded.values() for each in member._built]
         origins = {place.cause for value in made for place in self._program.placement.of(value)}
         return all(place.cause in origins for place in places)
-
-    def _require_its_own(self, value: Node, depth: int) -> None:
-        """A module moves its tensors in place, so whoever else holds this one would notice."""
-        expressions, references = self._program.expressions, self._program.references
-        value = value.first if value.kind in syntax.LISTS else value
-        call = syntax.as_call(value)
-        value = call.arguments[0] if call and call.name == "move" else value
-        other = expressions.variable(value)
-        if other is None or other == self.variable:
-            return
-        later = (
-            e
-            for e in references.mentions(other)
-            if e.start > value.start or e.file is not value.file
-        )
-        uses = (use for use in self._program.flow.uses(later) if use.how is not How.STORED)
-        if not other.is_local or depth > 3 or (depth and any(uses)):
-            raise CannotEdit(f"it is the same tensor as `{other.name}`, which would be moved too")
-        for argument in references.arguments_for(other):
-            self._require_its_own(argument, depth + 1)
-
-
-def _widest_view(node: Node) -> Node:
-    while True:
-        call = syntax.call_on(node)
-        if call and call.name in tables.VIEWS | tables.NEEDING_CPU:
-            node = call.node
-        elif node.parent.kind == "subscript_expression":
-            node = node.parent
-        else:
-            return node

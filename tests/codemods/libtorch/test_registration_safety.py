@@ -85,6 +85,11 @@ def test_a_layer_takes_its_mode_from_a_base_of_libtorch():
     assert "mode" in only(files, RULE).fix.unsafe_because
 
 
+def test_a_module_that_may_have_run_on_the_cpu_all_along():
+    files = module(BUILD, run="net.to(device);\nnet.forward(read());")
+    assert "may be on the CPU" in only(files, RULE).fix.unsafe_because
+
+
 def test_categories():
     never_moved = module(BUILD, run="net.forward(torch::randn({2, 4}));")
     dropout = module("", "nn::Dropout fc;", run=f"net.eval();\n{RUN}")
