@@ -31,8 +31,9 @@ def rule_page(rule: Manual) -> str:
 
 def rule_list() -> str:
     width = max(map(len, RULES))
+    other_width = max(len(_categories(rule)) for rule in RULES.values())
     return "\n".join(
-        f"{name:{width}}  {_categories(rule):13}  {rule.summary}"
+        f"{name:{width}}  {_categories(rule):{other_width}}  {rule.summary}"
         for name, rule in sorted(RULES.items())
     )
 
