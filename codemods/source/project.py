@@ -10,7 +10,7 @@ from codemods.source.imports import ImportGraph
 from codemods.source.languages import holds_python, is_cpp, is_notebook
 from codemods.source.limits import MAX_CODE_BYTES
 from codemods.source.notebook import Notebook
-from codemods.source.text import Text
+from codemods.source.text import Text, whole_word
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
@@ -104,8 +104,7 @@ class Project:
         return self._mentions[word]
 
     def _search(self, needle: bytes) -> list[str]:
-        # A pattern that starts with a literal is searched for much faster than one with `\b`.
-        whole = re.compile(rb"%s\b(?<!\w%s)" % (re.escape(needle), re.escape(needle)))
+        whole = whole_word(needle)
         # A file that is too large to analyse may still use the word.
         texts = ((path, self.data(path) or self.stored(path)) for path in self._searched)
         return [path for path, text in texts if needle in text and whole.search(text)]

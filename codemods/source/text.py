@@ -99,3 +99,9 @@ class Text(ABC):
         line = self.line_of(offset)
         before = self.text[self._line_starts[line - 1] : offset]
         return self._line_start_bytes[line - 1] + len(before.encode(self.encoding))
+
+
+def whole_word(word: bytes) -> re.Pattern[bytes]:
+    """A pattern that starts with a literal is searched for much faster than one with `\\b`."""
+    escaped = re.escape(word)
+    return re.compile(rb"%s\b(?<!\w%s)" % (escaped, escaped))

@@ -16,9 +16,8 @@ SKIPPED_FOLDERS = frozenset(
 # Configuration is only searched for the names of classes and attributes.
 _SUFFIXES = (*CODE_SUFFIXES, ".yaml", ".yml", ".gin")
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
-_LIBTORCH_HEADERS = frozenset(
-    {"ATen", "c10", "torch"}
-)  # projects often unpack it beside their code
+# Projects often unpack libtorch beside their code.
+_LIBTORCH_HEADERS = frozenset({"ATen", "c10", "torch"})
 
 
 def repository_of(path: Path) -> Path | None:

@@ -69,7 +69,7 @@ def _has_tensors(layer: str, options: str) -> bool:
 def _of_class(program: Program, module: Class) -> Content | None:
     """None for a module that places itself."""
     lineage = program.classes.lineage(module)
-    methods = [method for each in lineage for method in program.names.methods(each)]
+    methods = program.names.methods_of_all(lineage)
     if any(_places_its_module(program, module, each) for each in methods):
         return None
     called = {call.name for method in methods for call in syntax.calls_in(method.node)}

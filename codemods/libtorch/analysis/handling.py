@@ -28,8 +28,8 @@ class Handling(NamedTuple):
         """A checkpoint can bring its device along."""
         return any(e.how is not How.METHOD and e.name != "save" for e in self.inspections)
 
-    def does(self, *names: str) -> Node | None:
-        return next((each.node for each in self.inspections if each.name in names), None)
+    def does(self, name: str) -> Node | None:
+        return next((each.node for each in self.inspections if each.name == name), None)
 
 
 class Handlings:
@@ -114,7 +114,7 @@ class Handlings:
         return [*uses, *self._flow.uses(objects), *self._uses_from_inside(module)]
 
     def _uses_from_inside(self, module: Class) -> Iterator[Use]:
-        methods = (m for each in self._classes.lineage(module) for m in self._names.methods(each))
+        methods = self._names.methods_of_all(self._classes.lineage(module))
         for node in (each for method in methods for each in method.node.walk()):
             call = syntax.as_call(node)
             if node.kind == "this":

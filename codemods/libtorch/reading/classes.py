@@ -64,6 +64,11 @@ class Classes:
         related = (each for heir in self.heirs(member) for each in self.lineage(heir))
         return list(dict.fromkeys(related))
 
+    @memoised
+    def calls_in_family(self, member: Class) -> list[syntax.Call]:
+        methods = self._names.methods_of_all(self.family(member))
+        return [call for method in methods for call in syntax.calls_in(method.node)]
+
     def field(self, owner: Class, name: str) -> Variable | None:
         return next((c.fields[name] for c in self.lineage(owner) if name in c.fields), None)
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from codemods.analysis.waypoints import Note
-from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.classes import Classes
 from codemods.libtorch.reading.declarations import Class, Function
 from codemods.libtorch.reading.memo import memoised
@@ -43,13 +42,13 @@ class Legibility:
     def is_whole(self, module: Class) -> bool:
         """Whether no missing definition, and no macro, may register or move its members."""
         family = self._classes.family(module)
-        methods = [method for each in family for method in self._names.methods(each)]
+        methods = self._names.methods_of_all(family)
         if self.syntax_error(module) or any(map(self._has_opaque_macro, methods)):
             return False
         if self._names.has_unread_users(module.node):
             return False
         needed = {each.name for each in family} | {"to", "reset", "forward"}
-        needed |= {call.name for each in methods for call in syntax.calls_in(each.node)}
+        needed |= {call.name for call in self._classes.calls_in_family(module)}
         return not any(needed.intersection(self._undefined(each)) for each in family)
 
     def _undefined(self, owner: Class) -> Counter[str]:

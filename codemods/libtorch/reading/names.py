@@ -1,7 +1,7 @@
 """Finds what a name of a type or a function means at a place, across files."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import (
@@ -19,6 +19,7 @@ from codemods.libtorch.reading.syntax import Name
 from codemods.source import Project, SourceError
 from codemods.source.cpp.file import CppSource
 from codemods.source.cpp.nodes import Node
+from codemods.source.text import whole_word
 
 _USING = re.compile(rb"using\s+(namespace\s+)?(?:::)?([\w:]+)\s*;")
 _NAMESPACE_ALIAS = re.compile(rb"namespace\s+(\w+)\s*=\s*(?:::)?([\w:]+)\s*;")
@@ -51,26 +52,24 @@ class Names:
         data, needle = self.includes.searchable(path), word.encode()
         if needle not in data:
             return not word.isascii()  # its bytes depend on the file's encoding
-        return re.search(rb"%s(?!\w)(?<!\w%s)" % ((re.escape(needle),) * 2), data) is not None
+        return whole_word(needle).search(data) is not None
 
     @memoised
     def _visible(self, path: str, word: str) -> list[Outline]:
-        paths = (each for each in self.includes.seen_from(path) if self.holds(each, word))
-        return [self.outline(file) for file in map(self.file, paths) if file]
+        return list(map(self.outline, self._files_holding(self.includes.seen_from(path), word)))
 
     @memoised
-    def paths_sharing(self, path: str, word: str) -> list[str]:
+    def files_sharing(self, path: str, word: str) -> list[CppSource]:
         """Where the word may mean what it does in `path`: below a header that both include."""
         headers = (each for each in self.includes.seen_from(path) if self.holds(each, word))
         sharing = {each for header in headers for each in self.includes.seeing(header)}
-        return sorted(each for each in sharing if self.holds(each, word))
-
-    def files_sharing(self, node: Node, word: str) -> list[CppSource]:
-        return list(filter(None, map(self.file, self.paths_sharing(node.file.path, word))))
+        return self._files_holding(sorted(sharing), word)
 
     def files_using(self, declaration: Node, word: str) -> list[CppSource]:
         """Those that see the declaration and hold the word."""
-        paths = self.includes.seeing(declaration.file.path)
+        return self._files_holding(self.includes.seeing(declaration.file.path), word)
+
+    def _files_holding(self, paths: Iterable[str], word: str) -> list[CppSource]:
         return list(filter(None, (self.file(each) for each in paths if self.holds(each, word))))
 
     def has_unread_users(self, declaration: Node) -> bool:
@@ -141,14 +140,14 @@ class Names:
         path = place.file.path
         meanings = self._meanings(name, path, scope_of(place))
 
-        def fitting(outlines: Iterator[Outline]) -> list[Function]:
+        def fitting(outlines: Iterable[Outline]) -> list[Function]:
             defined = (f for outline in outlines for f in outline.functions.get(name[-1], ()))
             return [f for f in defined if (*scope_of(f.node), *f.full_name) in meanings]
 
         if name[0] in _LIBRARIES and len(name) > 1:
             return []
-        return fitting(iter(self._visible(path, name[-1]))) or fitting(
-            map(self.outline, self.files_sharing(place, name[-1]))
+        return fitting(self._visible(path, name[-1])) or fitting(
+            map(self.outline, self.files_sharing(path, name[-1]))
         )
 
     def global_variable(self, name: str, place: Node) -> Variable | None:
@@ -188,6 +187,9 @@ class Names:
         defined = (f for each in outlines for named in each.functions.values() for f in named)
         outside = [f for f in defined if f.full_name[-2:-1] == (owner.name,)]
         return [*owner.inline_functions, *(f for f in outside if self.owner(f) is owner)]
+
+    def methods_of_all(self, owners: Iterable[Class]) -> list[Function]:
+        return [method for owner in owners for method in self.methods(owner)]
 
     def constructors(self, owner: Class) -> list[Function]:
         return [each for each in self.methods(owner) if each.name == owner.name]

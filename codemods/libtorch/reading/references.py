@@ -97,7 +97,7 @@ class References:
     def _calls_named(self, function: Function) -> list[syntax.Call]:
         owner = self._names.owner(function)
         if owner is None:
-            files = self._names.files_sharing(function.node, function.name)
+            files = self._names.files_sharing(function.node.file.path, function.name)
         else:  # a call through a base class may reach it, too
             declared = (each.node for each in self._classes.lineage(owner))
             using = (f for each in declared for f in self._names.files_using(each, function.name))

@@ -1,6 +1,5 @@
 """One C++ source or header: its tree, and the map from nodes to sites."""
 
-import re
 from functools import cache, cached_property
 
 import tree_sitter
@@ -11,7 +10,7 @@ from codemods.source.cpp import masking
 from codemods.source.cpp.nodes import Node
 from codemods.source.decoding import decode_cpp
 from codemods.source.errors import conflict_in
-from codemods.source.text import Site, Text
+from codemods.source.text import Site, Text, whole_word
 
 _STATEMENTS = ("expression_statement", "declaration", "field_declaration", "return_statement")
 _DEFINITIONS = ("function_definition", "class_specifier", "struct_specifier")
@@ -49,8 +48,7 @@ class CppSource(Text):
     def occurrences(self, name: str) -> list[Node]:
         """The nodes that are this very name."""
         if name not in self._words:
-            word = re.escape(name.encode(self.encoding, "replace"))
-            found = re.finditer(rb"%s\b(?<!\w%s)" % (word, word), self.code)
+            found = whole_word(name.encode(self.encoding, "replace")).finditer(self.code)
             nodes = (self.root.innermost_at(each.start()) for each in found)
             self._words[name] = [node for node in nodes if node.kind in _NAMES]
         return self._words[name]

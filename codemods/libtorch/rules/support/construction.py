@@ -7,6 +7,7 @@ from codemods.edits import CannotEdit
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading import syntax
 from codemods.libtorch.reading.declarations import Class, Function, Variable
+from codemods.rules.rule import group_by
 from codemods.source.cpp.nodes import Node
 
 _MAX_HELPERS = 6
@@ -123,9 +124,8 @@ class Construction:
             yield syntax.statement_in(function.body, own[-1])
 
     def _by_function(self, writes: Sequence[Node]) -> dict[Function, list[Node]]:
-        found: dict[Function, list[Node]] = {}
-        for write in sorted(writes, key=lambda each: each.start):
-            found.setdefault(Function(write.enclosing("function_definition")), []).append(write)
+        ordered = sorted(writes, key=lambda each: each.start)
+        found = group_by(ordered, lambda each: Function(each.enclosing("function_definition")))
         for function, own in found.items():
             self._require_one_run(function)
             if any(each.enclosing(*syntax.CALLABLES) is not function.node for each in own):

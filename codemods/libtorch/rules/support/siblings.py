@@ -26,8 +26,7 @@ class Siblings:
         self._program = program
         self._module = module
         self._family = program.classes.family(module)
-        methods = (method for each in self._family for method in program.names.methods(each))
-        calls = (call for method in methods for call in syntax.calls_in(method.node))
+        calls = program.classes.calls_in_family(module)
         self.calls = [c for c in calls if c.name in tables.REGISTRATIONS and len(c.arguments) > 1]
 
     @property
