@@ -1,7 +1,7 @@
 """From a project to its findings: analyse what the answer needs, and run the rules."""
 
 import bisect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from codemods.analysis import Survey
@@ -13,6 +13,7 @@ from codemods.rules import RULES, Context, Rule
 from codemods.scope import Scope
 from codemods.selection import Selection
 from codemods.source import Project
+from codemods.source.languages import is_cpp
 
 # A rule that fails on more files than this is broken in itself.
 _MAX_FAILURES_OF_A_RULE = 5
@@ -45,6 +46,7 @@ class Checker:
         )
         self._survey = Survey(project, options.workers, options.progress, observed)
         self._errors: dict[str, str] = {}
+        self._cpp_found: list[Finding] | None = None  # until a C++ file is edited
         self.skipped: list[Note] = []
         self._tripped: dict[str, set[str]] = {}  # by rule: the files that make it fail
 
@@ -54,9 +56,11 @@ class Checker:
         unread = {path: why for path, why in self._survey.errors.items() if path in self._targets}
         return dict(sorted({**self._errors, **unread}.items()))
 
-    def update(self, project: Project, changed: Iterable[str]) -> None:
+    def update(self, project: Project, changed: Collection[str]) -> None:
         self.project = project
         self._survey.update(project, changed)
+        if any(map(is_cpp, changed)):
+            self._cpp_found = None
 
     def findings(self) -> list[Finding]:
         """The findings in the target files, sorted, and still without fingerprints."""
@@ -66,7 +70,9 @@ class Checker:
         found = self._findings(scope.nearby())
         if found and not scope.is_whole_project:
             found = self._findings(scope.complete(found))
-        found += self._cpp_findings()
+        if self._cpp_found is None:
+            self._cpp_found = self._cpp_findings()
+        found += self._cpp_found
         return sorted(found, key=lambda each: (each.site, each.rule, each.subject))
 
     def _cpp_findings(self) -> list[Finding]:
@@ -81,7 +87,8 @@ class Checker:
 
     def guided_findings(self, observed: Observed) -> list[Finding]:
         """The same, with a run of this very text standing in for what cannot be read."""
-        guided = Checker(self.project, self._targets, self._selection, self._options, observed)
+        python = self._targets.difference(self.project.cpp_paths)  # a run notes nothing in C++
+        guided = Checker(self.project, python, self._selection, self._options, observed)
         found = guided.findings()
         self._errors.update(guided.errors)
         return found
