@@ -70,24 +70,35 @@ class Placement:
         self._reaching = reaching
         self._factories = factories
         self._known: dict[Node, Places] = {}
-        self._depth = 0
+        self._open: set[Node] = set()  # those being worked out
+        self._guessed: dict[Node, Places] = {}  # while a loop led back to one of them
+        self._guesses = 0
 
     def of(self, node: Node) -> Places:
         """For a device or for options, where they would put a tensor."""
-        if node not in self._known:
-            if self._depth > _MAX_DEPTH:
-                return (Place(Where.UNKNOWN, node),)
-            self._known[node] = (Place(Where.UNKNOWN, node),)  # for a loop that comes back to it
-            self._depth += 1
-            try:
-                places = {each.where: each for each in reversed(tuple(self._of(node)))}
-            finally:
-                self._depth -= 1
-            is_a_device = self._expressions.type(node).kind in (Kind.DEVICE, Kind.OPTIONS)
-            if is_a_device and Where.DEVICE in places:  # the run that matters has a GPU
-                places.pop(Where.PINNED, None)
-            self._known[node] = tuple(places.values())
-        return self._known[node]
+        if node in self._known:
+            return self._known[node]
+        if node in self._open or node in self._guessed or len(self._open) > _MAX_DEPTH:
+            self._guesses += 1
+            return self._guessed.get(node, (Place(Where.UNKNOWN, node),))
+        guesses = self._guesses
+        self._open.add(node)
+        try:
+            places = self._distinct(node)
+        finally:
+            self._open.remove(node)
+            if not self._open:  # asked for on their own, they may get a better answer
+                self._guessed.clear()
+        is_final = self._guesses == guesses or not self._open
+        (self._known if is_final else self._guessed)[node] = places
+        return places
+
+    def _distinct(self, node: Node) -> Places:
+        places = {each.where: each for each in reversed(tuple(self._of(node)))}
+        is_a_device = self._expressions.type(node).kind in (Kind.DEVICE, Kind.OPTIONS)
+        if is_a_device and Where.DEVICE in places:  # the run that matters has a GPU
+            places.pop(Where.PINNED, None)
+        return tuple(places.values())
 
     def of_operand(self, node: Node) -> Places:
         """Nothing for a number, a dtype or a device."""

@@ -8,7 +8,7 @@ import pytest
 import codemods
 from codemods import Project
 from tests.codemods.libtorch.programs import HEADER, RUN, module, source
-from tests.support import CPP_FIXTURES, cases, changes, findings, repaired
+from tests.support import CPP_FIXTURES, UNMOVED_BATCH, cases, changes, findings, program, repaired
 
 ASSIGNED = module("fc = nn::Linear(4, 2);")["main.cpp"]
 each_fixture = pytest.mark.parametrize("fixture", CPP_FIXTURES, ids=lambda each: each.folder.name)
@@ -178,3 +178,34 @@ def test_a_fingerprint_survives_shifted_lines():
     first, second = (findings({"main.cpp": gap + ASSIGNED})[0] for gap in ("", "\n\n"))
     assert first.site != second.site
     assert first.fingerprint == second.fingerprint
+
+
+def test_fixes_in_both_languages_are_made_in_one_repair():
+    files = {"net.cpp": ASSIGNED, **program(UNMOVED_BATCH)}
+    result = codemods.repair(Project.from_texts(files))
+    assert [each.path for each in result.rewrites] == ["main.py", "net.cpp"]
+    assert result.findings == []
+
+
+SPLIT = {
+    "net.h": HEADER
+    + "struct Net : nn::Module {\n  Net();\n  Tensor forward(Tensor);\n  Tensor w;\n};\n",
+    "net.cpp": '#include "net.h"\nNet::Net() { w = torch::ones({4}); }\n'
+    "Tensor Net::forward(Tensor x) {\n  LOOP x = x * w + torch::ones({4});\n  return x;\n}\n",
+    "run.h": '#include "net.h"\nvoid run(Net& net, Device device);\n',
+    "run.cpp": '#include "run.h"\nvoid run(Net& net, Device device) {\n  LOOP {\n'
+    "    auto x = torch::ones({4});\n    x.to(device);\n    x + torch::ones({4}, device);\n  }\n"
+    "  net.forward(torch::ones({4}, device));\n}\n",
+    "main.cpp": '#include "run.h"\nint main() { Net net; net.to(kCUDA); run(net, kCUDA); }\n',
+}
+
+
+@pytest.mark.parametrize("loop", ["", "while (more())", "for (int i : steps())", "for (;;)"])
+def test_the_tensor_rules_fire_across_files_and_in_any_loop(loop):
+    files = {path: text.replace("LOOP", loop) for path, text in SPLIT.items()}
+    assert [(each.site.path, each.rule, each.category) for each in findings(files)] == [
+        ("net.cpp", "cpp-unregistered-tensor", "crash"),
+        ("net.cpp", "cpp-tensor-on-cpu", "crash"),
+        ("run.cpp", "cpp-discarded-move", "crash"),
+    ]
+    assert findings(repaired(files)) == []
