@@ -49,6 +49,7 @@ class Fixture:
     folder: Path
     shows: str
     fails_on: list
+    fails_after: list
     rules: list
     unsafe: bool = False
 
@@ -69,6 +70,7 @@ def _fixtures(folder):
 
 FIXTURES = _fixtures("fixtures")
 CPP_FIXTURES = _fixtures("fixtures/libtorch")
+GUIDED_FIXTURES = _fixtures("fixtures/guided")
 
 
 def read_tree(folder):

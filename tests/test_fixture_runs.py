@@ -1,5 +1,6 @@
 """Runs every fixture, before and after its repair, and holds it to its label."""
 
+import os
 import shlex
 import shutil
 
@@ -8,10 +9,16 @@ import pytest
 from devfix.verify import Change, Device, Kind, Runner, RunOptions, judge
 from devfix.verify.change import FileEdit
 from devfix.workspace import discover
-from tests.support import FIXTURES, findings
+from tests.support import FIXTURES, GUIDED, GUIDED_FIXTURES
 
 MAY_BE_UNSAFE = {Kind.VALUES_CHANGED, Kind.KEYS_CHANGED, Kind.TRAINING_CHANGED}
-each_fixture = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda each: each.folder.name)
+ALL = [*FIXTURES, *GUIDED_FIXTURES]
+each_fixture = pytest.mark.parametrize("fixture", ALL, ids=lambda each: each.folder.name)
+
+
+@pytest.fixture(autouse=True)
+def with_the_library_of_the_guided_fixtures(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(GUIDED / "site-packages"), prepend=os.pathsep)
 
 
 def assert_runs_as_labelled(fixture, python, cuda, folder):
@@ -28,11 +35,7 @@ def assert_runs_as_labelled(fixture, python, cuda, folder):
         for p in verdict.problems
         if p.is_harm and not (fixture.unsafe and p.kind in MAY_BE_UNSAFE)
     ] == []
-    if not findings(after):  # a finding that has no fix may leave its fault
-        # A program that demands a GPU has no finding, and goes on failing without one.
-        assert [n for n, row in rows.items() if not row.after.passed] == (
-            [] if change.files else sorted(fixture.fails_on)
-        )
+    assert [n for n, row in rows.items() if not row.after.passed] == sorted(fixture.fails_after)
 
 
 @each_fixture

@@ -27,6 +27,11 @@ def test_nothing_is_left_after_a_repair(fixture):
     assert sorted({finding.rule for finding in findings(fixture.after)}) == expected
 
 
+@each_fixture
+def test_only_a_fixture_without_a_repair_goes_on_failing(fixture):
+    assert fixture.fails_after == (fixture.fails_on if fixture.after == fixture.before else [])
+
+
 def test_every_rule_has_a_fixture():
     assert {rule for fixture in ALL for rule in fixture.rules} == set(RULES)
 
