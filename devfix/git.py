@@ -55,6 +55,8 @@ class Git:
             )
         except FileNotFoundError:
             raise GitError("git is not installed, or not on PATH") from None
+        except OSError as error:
+            raise GitError(f"git cannot be run: {error.strerror}") from None
         except subprocess.TimeoutExpired:
             raise GitError(f"git {arguments[0]} did not end in {_TIMEOUT} seconds") from None
 

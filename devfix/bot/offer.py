@@ -19,7 +19,7 @@ from devfix.report.records import Skipped
 from devfix.verify import RunOptions, Vetting
 from devfix.workspace import Workspace
 
-_SETTINGS = ("pyproject.toml", ".gitignore", ".yaml", ".yml", ".gin")
+_SETTINGS = ("pyproject.toml", ".yaml", ".yml", ".gin")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TextIO
 from codemods import Category
 from devfix.report.records import Record
 from devfix.report.terminal import printable
-from devfix.workspace.walking import repository_of
+from devfix.workspace.ignoring import repository_of
 
 __all__ = [
     "FilteredStream",
@@ -73,7 +73,9 @@ class FilteredStream(io.TextIOBase):
 def from_top(path: str) -> str:
     """A forge names files from the top of the repository, whatever the working directory is."""
     file = Path(os.path.abspath(path))
-    top = repository_of(file.parent)
+    top = repository_of(Path.cwd())  # also for the files of its submodules
+    if top is None or not file.is_relative_to(top):
+        top = repository_of(file.parent)
     return file.relative_to(top).as_posix() if top else path
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from codemods.selection import did_you_mean, validate_names
 from devfix.workspace.errors import WorkspaceError
+from devfix.workspace.ignoring import repository_of
 from devfix.workspace.patterns import Patterns, users_patterns
-from devfix.workspace.walking import repository_of
 
 _KEYS = ("select", "ignore", "exclude", "per-file-ignores", "unsafe-fixes", "device-name")
 

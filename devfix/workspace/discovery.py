@@ -10,6 +10,7 @@ from codemods.source import limits
 from codemods.source.languages import CODE_SUFFIXES, is_code
 from devfix.workspace.config import DEFAULTS, Config, Configs
 from devfix.workspace.errors import WorkspaceError
+from devfix.workspace.ignoring import is_ignored, is_repository
 from devfix.workspace.patterns import Patterns, users_patterns
 from devfix.workspace.walking import SKIPPED_FOLDERS, walk
 
@@ -29,6 +30,7 @@ class Workspace:
     errors: dict[str, str] = field(default_factory=dict)
     config: Config = DEFAULTS
     unsaved: dict[str, bytes] = field(default_factory=dict)  # contents that replace the disk's
+    warnings: set[str] = field(default_factory=set)  # about how its files were chosen
 
     def project(self) -> Project:
         return Project(self.files, self._read)
@@ -72,6 +74,7 @@ class _Discovery:
         self._listings: dict[Path, list[str]] = {}
         self._files: dict[Path, set[str]] = {}  # by root
         self._unlisted: dict[str, str] = {}
+        self._warnings: set[str] = set()
 
     def add(self, path: Path) -> None:
         is_folder = path.is_dir()
@@ -83,7 +86,7 @@ class _Discovery:
             return file[cut:].replace(os.sep, "/")
 
         if top not in self._listings:
-            self._listings[top] = list(walk(top, self._unlisted))
+            self._listings[top] = list(walk(top, self._unlisted, self._warnings))
             files.update(map(name, self._listings[top]))
         # What the user names is taken even if git ignores it.
         found = self._files_under(path, top) if is_folder else [str(path)]
@@ -102,7 +105,15 @@ class _Discovery:
     def _files_under(self, folder: Path, top: Path) -> list[str]:
         prefix = os.path.join(folder, "")
         found = [file for file in self._listings[top] if file.startswith(prefix)]
-        return found or list(walk(folder, self._unlisted, outer_ignores=False))
+        if folder == top and is_repository(top):
+            return found
+        if found:
+            is_taken = folder != top and bool(is_ignored(folder))
+        else:  # the made-up name shows a pattern such as `build/*`
+            is_taken = is_ignored(folder / "any-file") is not False
+        if found and not is_taken:
+            return found
+        return list(walk(folder, self._unlisted, self._warnings, is_taken=is_taken))
 
     def _workspace(self, root: Path, file: str, named: Path) -> Workspace | None:
         """None for a file that is excluded."""
@@ -110,7 +121,9 @@ class _Discovery:
         if config is None:
             return None
         if (root, config) not in self.workspaces:
-            self.workspaces[root, config] = Workspace(root, self._files[root], config=config)
+            self.workspaces[root, config] = Workspace(
+                root, self._files[root], config=config, warnings=self._warnings
+            )
         return self.workspaces[root, config]
 
 

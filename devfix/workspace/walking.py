@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from codemods.source.languages import CODE_SUFFIXES
-from devfix.workspace.patterns import Patterns
+from devfix.workspace.ignoring import Ignores, ignores_at, is_repository
 
 SKIPPED_FOLDERS = frozenset(
     {"__pycache__", "__pypackages__", "dist-packages", "node_modules", "site-packages"}
 )
+_SKIPPED_PATTERNS = (".*/", *(f"{name}/" for name in SKIPPED_FOLDERS))
 # Configuration is only searched for the names of classes and attributes.
 _SUFFIXES = (*CODE_SUFFIXES, ".yaml", ".yml", ".gin")
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
@@ -20,13 +21,16 @@ _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 _LIBTORCH_HEADERS = frozenset({"ATen", "c10", "torch"})
 
 
-def repository_of(path: Path) -> Path | None:
-    return next((p for p in (path, *path.parents) if os.path.exists(p / ".git")), None)
+def walk(
+    top: Path, errors: dict[str, str], warnings: set[str] | None = None, *, is_taken: bool = False
+) -> Iterator[str]:
+    """Symbolic links are not followed. Folders that cannot be listed are put in `errors`.
 
-
-def walk(top: Path, errors: dict[str, str], *, outer_ignores: bool = True) -> Iterator[str]:
-    """Symbolic links are not followed. Folders that cannot be listed are put in `errors`."""
-    pending = [(str(top), _ignores_above(top) if outer_ignores else ())]
+    `warnings` gets each repository about which git could not be asked.
+    If git ignores `top`, or it `is_taken`, only the ignore files inside it count.
+    """
+    warnings = set() if warnings is None else warnings
+    pending = [(str(top), Ignores())]
     while pending:
         folder, ignores = pending.pop()
         try:
@@ -34,43 +38,21 @@ def walk(top: Path, errors: dict[str, str], *, outer_ignores: bool = True) -> It
         except OSError as error:
             errors[folder] = f"cannot be listed: {error.strerror}"
             continue
+        is_top = folder == str(top)
         is_installed = _ENVIRONMENT_MARKERS & entries.keys() or entries.keys() >= _LIBTORCH_HEADERS
-        if is_installed and folder != str(top):
+        if is_installed and not is_top:
             continue
-        if ".gitignore" in entries:
-            ignores = (*ignores, *_read_ignores(Path(folder), ".gitignore"))
+        if is_top or (".git" in entries and is_repository(Path(folder))):
+            ignores = ignores_at(
+                Path(folder), _SKIPPED_PATTERNS, warnings, is_taken=is_taken and is_top
+            )
+        ignores = ignores.within(folder)
         for name, entry in entries.items():
             if entry.is_dir(follow_symlinks=False):
                 is_foreign = name in SKIPPED_FOLDERS or name.startswith(".")
-                if not is_foreign and not _is_ignored(entry.path + os.sep, ignores):
+                if not is_foreign and ignores.keeps_folder(entry.path):
                     pending.append((entry.path, ignores))
             elif name.lower().endswith(_SUFFIXES) and entry.is_file(follow_symlinks=False):
                 is_finder_data = name.startswith("._")  # macOS leaves these in archives
-                if not is_finder_data and not _is_ignored(entry.path, ignores):
+                if not is_finder_data and ignores.keeps_file(entry.path):
                     yield entry.path
-
-
-def _ignores_above(folder: Path) -> tuple[Patterns, ...]:
-    """The ignore files between the repository's top and the folder."""
-    top = repository_of(folder)
-    if top is None:
-        return ()
-    between = [parent for parent in reversed(folder.parents) if parent.is_relative_to(top)]
-    files = [(top, ".git/info/exclude"), *((parent, ".gitignore") for parent in between)]
-    return tuple(patterns for base, name in files for patterns in _read_ignores(base, name))
-
-
-def _read_ignores(base: Path, name: str) -> list[Patterns]:
-    try:
-        text = (base / name).read_text("utf-8-sig", "surrogateescape")
-    except OSError:
-        return []
-    lines = [line for line in text.splitlines() if line and not line.startswith("#")]
-    return [Patterns(base, lines)] if lines else []
-
-
-def _is_ignored(path: str, ignores: tuple[Patterns, ...]) -> bool:
-    for patterns in reversed(ignores):  # the nearest file that has an opinion decides
-        if (verdict := patterns.verdict(path)) is not None:
-            return verdict
-    return False

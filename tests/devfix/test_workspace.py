@@ -112,11 +112,12 @@ def test_suffixes_may_be_in_capitals(tree):
         "a/c.py",
     ],
 )
-def test_the_same_files_are_ignored_as_by_git(tmp_path, pattern):
+def test_outside_a_repository_the_same_files_are_ignored_as_by_git(tmp_path, pattern):
     write_tree(
         tmp_path, {".gitignore": pattern, **dict.fromkeys(["a/b/c.py", "b/c.py", "dd.py"], "")}
     )
+    found = sorted(walk(tmp_path, {}))
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     listing = ["git", "ls-files", "--others", "--exclude-standard", "*.py"]
     expected = subprocess.check_output(listing, cwd=tmp_path, text=True).split()
-    assert sorted(walk(tmp_path, {})) == [str(tmp_path / name) for name in expected]
+    assert found == [str(tmp_path / name) for name in expected]
