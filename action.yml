@@ -18,7 +18,7 @@ inputs:
     description: In check mode, report only the findings that this commit did not have.
     default: ""
   sarif-file:
-    description: In check mode, write SARIF to this file. Findings then do not fail the step.
+    description: In check mode, write SARIF to this file. Findings and unreadable files then do not fail the step.
     default: ""
   run:
     description: In pr mode, a shell command that verifies the fixes. Install what it needs first.
@@ -77,10 +77,14 @@ runs:
             if [ -z "$DEVFIX_SARIF" ]; then
               exec "$devfix" check --output-format=github "${arguments[@]}"
             fi
-            "$devfix" check --output-format=sarif "${arguments[@]}" > "$DEVFIX_SARIF" || {
-              status=$?
-              [ "$status" -eq 1 ] && [ -s "$DEVFIX_SARIF" ] || exit "$status"
-            }
+            status=0
+            "$devfix" check --output-format=sarif "${arguments[@]}" > "$DEVFIX_SARIF" || status=$?
+            [ "$status" -ne 0 ] || exit 0
+            # A failed step would stop the upload, so it fails only without a whole log.
+            if ! "$RUNNER_TEMP/devfix/bin/python" -I -m json.tool -- "$DEVFIX_SARIF" &> /dev/null; then
+              exit "$status"
+            fi
+            [ "$status" -eq 1 ] || echo "::warning::devfix: some files could not be checked; the log names them"
             ;;
           pr)
             [ -z "$DEVFIX_SINCE$DEVFIX_SARIF" ] || refuse "changed-since and sarif-file need mode: check"

@@ -4,15 +4,18 @@ import bisect
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from inspect import cleandoc
 from itertools import accumulate
+from pathlib import Path
 from urllib.parse import quote
 
 from codemods import Category, Finding, Project, Proposal, Result, Rewrite
 from codemods.catalogue import RULES, Manual
 from codemods.source.decoding import encoding_of
 from devfix import __version__
+from devfix.report.line_hashes import LineHashes
 from devfix.report.records import Location, locate, record
 from devfix.report.rule_pages import rule_page
 from devfix.report.workflow_log import from_top
@@ -29,9 +32,11 @@ Json = dict[str, object]
 
 
 def render(results: Sequence[tuple[Workspace, Result]], errors: Mapping[str, str]) -> str:
+    # A notification of level `error` means that the run failed (3.20.21), and code scanning then
+    # drops all of its results.
     notifications = [
         {
-            "level": "error",
+            "level": "warning",
             "message": _message(message),
             "locations": [{"physicalLocation": {"artifactLocation": _artifact(path)}}],
         }
@@ -49,12 +54,10 @@ def render(results: Sequence[tuple[Workspace, Result]], errors: Mapping[str, str
     rules = list(map(_rule, RULES.values()))
     run = {
         "tool": {"driver": {"name": "devfix", "version": __version__, "rules": rules}},
-        "invocations": [
-            {"executionSuccessful": not errors, "toolExecutionNotifications": notifications}
-        ],
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(w, r.project, each) for w, r in results for each in r.findings],
+        "results": [each for workspace, result in results for each in _results(workspace, result)],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -63,18 +66,24 @@ def _rule(rule: Manual) -> Json:
     why = " ".join(cleandoc(rule.why).split())
     return {
         "id": rule.name,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": why},
-        "help": {"text": why, "markdown": rule_page(rule)},
+        "shortDescription": _message(rule.summary),
+        "fullDescription": _message(why),
+        "help": {**_message(why), "markdown": _without_placeholders(rule_page(rule))},
         "defaultConfiguration": {"level": _LEVELS.get(rule.categories[0], "warning")},
         "properties": {"tags": list(rule.categories)},
     }
 
 
-def _result(workspace: Workspace, project: Project, finding: Finding) -> Json:
+def _results(workspace: Workspace, result: Result) -> Iterator[Json]:
+    hashes = cache(lambda path: LineHashes(result.project.stored(path)))
+    for finding in result.findings:
+        yield _result(workspace, result.project, finding, hashes(finding.site.path))
+
+
+def _result(workspace: Workspace, project: Project, finding: Finding, hashes: LineHashes) -> Json:
     shown = record(workspace, project, finding)
     # Code scanning shows a related location only if the message links to it.
-    evidence = [f"[{_plain(text)}]({number})" for number, (_, text) in enumerate(shown.related, 1)]
+    evidence = [_link(text, number) for number, (_, text) in enumerate(shown.related, 1)]
     advice = finding.advice or (finding.fix and finding.fix.message)
     lines = [_plain(finding.message), *evidence, *([_plain(advice)] if advice else [])]
     result: Json = {
@@ -87,7 +96,10 @@ def _result(workspace: Workspace, project: Project, finding: Finding) -> Json:
             {"id": number, **_location(place), "message": _message(text)}
             for number, (place, text) in enumerate(shown.related, 1)
         ],
-        "partialFingerprints": {"devfix/v1": finding.fingerprint},
+        "partialFingerprints": {
+            "devfix/v1": finding.fingerprint,
+            "primaryLocationLineHash": hashes.of(shown.location.line),
+        },
         "properties": {"category": finding.category},
     }
     if fix := finding.fix:
@@ -103,9 +115,22 @@ def _result(workspace: Workspace, project: Project, finding: Finding) -> Json:
     return result
 
 
+def _without_placeholders(text: str) -> str:
+    """In every message, `{0}` stands for an argument (3.11.5)."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _escaped(text: str) -> str:
+    return _without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", text))
+
+
+def _link(text: str, location_id: int) -> str:
+    return f"[{_escaped(text)}]({location_id})"
+
+
 def _plain(text: str) -> str:
-    """In a message, brackets make links."""
-    return re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    """Outside a link, a viewer may show the escapes (3.11.6). Only `layers[0](x)` needs them."""
+    return _escaped(text) if "](" in text else _without_placeholders(text)
 
 
 def _message(text: str) -> Json:
@@ -113,7 +138,10 @@ def _message(text: str) -> Json:
 
 
 def _artifact(path: str) -> Json:
-    return {"uri": quote(os.fsencode(from_top(path)))}
+    name = from_top(path)
+    if name.startswith("../") or os.path.isabs(name):
+        return {"uri": Path(os.path.abspath(path)).as_uri()}
+    return {"uri": quote(os.fsencode(name)), "uriBaseId": "%SRCROOT%"}
 
 
 def _location(location: Location) -> Json:

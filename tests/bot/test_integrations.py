@@ -71,10 +71,18 @@ def test_the_action_checks(action, project):
     assert action(project.folder, {"changed-since": "HEAD"}).returncode == 0
 
 
-def test_the_action_writes_sarif_and_fails_only_on_errors(action, project):
+def test_the_action_writes_sarif_and_fails_only_without_a_log(action, project):
     assert action(project.folder, {"sarif-file": "out.sarif"}).returncode == 0
     assert len(json.loads((project.folder / "out.sarif").read_text())["runs"][0]["results"]) == 1
     assert action(project.folder, {"sarif-file": "out.sarif", "paths": "gone"}).returncode == 2
+
+
+def test_an_unreadable_file_does_not_stop_the_upload(action, project):
+    write_tree(project.folder, {"old.py": "import torch\nprint 'a'\n"})
+    done = action(project.folder, {"sarif-file": "out.sarif"})
+    assert (done.returncode, done.stdout[:18]) == (0, "::warning::devfix:")
+    assert "old.py: Python 2 syntax" in done.stderr
+    assert len(json.loads((project.folder / "out.sarif").read_text())["runs"][0]["results"]) == 1
 
 
 def test_the_action_opens_a_verified_pull_request(action, project, github, quick_python):
