@@ -4,7 +4,11 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:  # multiprocessing is slow to import, and most runs are small
+    from concurrent.futures import Executor
 
 R = TypeVar("R")
 
@@ -49,28 +53,58 @@ def _batches(sizes: Mapping[str, int]) -> list[list[str]]:
 def _map_batches(batches: list[list[str]], count: int) -> Iterator[tuple[str, Any]]:
     while batches:
         done = 0
-        for results in _until_a_worker_dies(batches, count):
-            done += 1
-            yield from results
+        with _until_a_worker_dies(count) as pool:
+            for results in pool.map(_run_batch, batches):
+                done += 1
+                yield from results
         for path in batches[done] if done < len(batches) else ():
-            alone = list(_until_a_worker_dies([[path]], 1))
-            yield alone[0][0] if alone else (path, "internal error: the analysis of it crashed")
+            yield _alone(path)
         batches = batches[done + 1 :]
 
 
-def _until_a_worker_dies(batches: list[list[str]], count: int) -> Iterator[list[tuple[str, Any]]]:
-    import multiprocessing  # slow to import, and most runs are small
+def _alone(path: str) -> tuple[str, Any]:
+    import multiprocessing
+
+    workers = []
+    with _until_a_worker_dies(1) as pool:
+        pid = pool.submit(os.getpid).result()
+        workers = [each for each in multiprocessing.active_children() if each.pid == pid]
+        return pool.submit(_run_batch, [path]).result()[0]
+    if any(each.exitcode == -signal.SIGKILL for each in workers):
+        return path, "the system killed its analysis, most likely for running out of memory"
+    return path, "internal error: the analysis of it crashed"
+
+
+@contextmanager
+def _until_a_worker_dies(count: int) -> Iterator["Executor"]:
+    import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    context = multiprocessing.get_context("fork")
-    # Ctrl-C ends a worker at once, and without a traceback.
-    pool = ProcessPoolExecutor(count, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker)
     try:
-        yield from pool.map(_run_batch, batches)
-    except BrokenProcessPool:
-        return
+        with suppress(BrokenProcessPool):
+            yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    import threading
+
+    # These end a worker at once, without a traceback and without the parent's handlers.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_batch(paths: list[str]) -> list[tuple[str, Any]]:
