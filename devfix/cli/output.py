@@ -14,6 +14,7 @@ from devfix.report import json_format, workflow_log
 from devfix.report.records import Skipped
 from devfix.report.terminal import Terminal, plural, printable
 from devfix.workspace import WorkspaceError
+from devfix.workspace.writing import write_output
 
 _NO_FILES = "No Python files, notebooks or C++ files found, or all are excluded."
 
@@ -78,7 +79,7 @@ def show_patch(outcome: Outcome, file: Path | None = None, *, stat: bool = False
     fixed = [finding for findings in outcome.fixed.values() for finding in findings]
     say(
         f"Would fix {_by_rule(fixed)} in {plural(made.files, 'file')}: "
-        f"{plural(made.hunks, 'hunk')}, +{made.added} -{made.removed}."
+        f"{plural(made.hunks, 'hunk')}, +{made.added} -{made.removed}{_ending(outcome)}"
     )
     if file is not None:
         say(f"The patch is in {file}.")
@@ -89,9 +90,11 @@ def show_patch(outcome: Outcome, file: Path | None = None, *, stat: bool = False
 def _save(patch: bytes, file: Path | None) -> None:
     try:
         if file is not None:
-            file.write_bytes(patch)
+            write_output(file, patch)
+    except BrokenPipeError:
+        raise  # its reader has seen enough
     except OSError as error:
-        raise WorkspaceError(f"--output {file}: {error.strerror}") from None
+        raise WorkspaceError(f"--output {file}: {error.strerror or error}") from None
 
 
 def _by_rule(findings: Sequence[Finding]) -> str:
@@ -106,16 +109,25 @@ def _checked(outcome: Outcome) -> str:
     return plural(outcome.files - unread, "file")
 
 
+def _skips(outcome: Outcome) -> str:
+    return f"{plural(len(outcome.skipped), 'part was', 'parts were')} skipped"
+
+
+def _ending(outcome: Outcome) -> str:
+    """Of a summary, which must not pass for one of the whole code."""
+    return f", but {_skips(outcome)}." if outcome.skipped else "."
+
+
 def _say_unchanged(outcome: Outcome) -> None:
     was_held_back = outcome.errors or any(each.finding.fix for each in outcome.remaining)
     verdict = "No changes to" if was_held_back else "Nothing to change in"
-    say(f"{verdict} {_checked(outcome)}." if outcome.files else _NO_FILES)
+    say(f"{verdict} {_checked(outcome)}{_ending(outcome)}" if outcome.files else _NO_FILES)
 
 
 def summarise_check(outcome: Outcome, request: Request, *, only_new: bool = False) -> None:
     noun = "new finding" if only_new else "finding"
     if not outcome.remaining:
-        say(f"No {noun}s in {_checked(outcome)}." if outcome.files else _NO_FILES)
+        say(f"No {noun}s in {_checked(outcome)}{_ending(outcome)}" if outcome.files else _NO_FILES)
         return
     fixes = [
         finding.fix.is_safe or request.allows_unsafe_in(workspace)
@@ -126,7 +138,7 @@ def summarise_check(outcome: Outcome, request: Request, *, only_new: bool = Fals
     fixable = sum(fixes)
     command = "devfix apply --unsafe-fixes" if request.unsafe else "devfix apply"
     command += " --run CMD" if outcome.account and outcome.account.by_running else ""
-    parts = [f"{plural(len(outcome.remaining), noun)} in {_checked(outcome)}."]
+    parts = [f"{plural(len(outcome.remaining), noun)} in {_checked(outcome)}{_ending(outcome)}"]
     parts += [f"`{command}` fixes {fixable}."] if fixable else []
     parts += [f"{len(fixes) - fixable} more with --unsafe-fixes."] if fixable < len(fixes) else []
     say(" ".join(parts))
@@ -140,6 +152,8 @@ def summarise_apply(outcome: Outcome) -> None:
             say(f"{path}: fixed {_by_rule(fixed)}" if fixed else f"{path}: edited")
     if not outcome.rewrites:
         _say_unchanged(outcome)
+    elif outcome.skipped:
+        say(f"{_skips(outcome)}.")
 
 
 def summarise_remaining(outcome: Outcome, *, listed: bool) -> None:
@@ -156,6 +170,8 @@ def show_skipped(skipped: Iterable[Skipped]) -> None:
 
 
 def finish(outcome: Outcome, *, has_result: bool) -> typer.Exit:
+    for warning in sorted({each for w, _ in outcome.results for each in w.warnings}):
+        say(f"warning: {warning}")
     show_skipped(outcome.skipped)
     for path, message in outcome.errors.items():
         show_error(f"{path}: {message}")

@@ -70,14 +70,16 @@ def run(
 ) -> int:
     started: list[subprocess.Popen[bytes]] = []
 
-    def pass_on_termination(*_: object) -> None:
+    def pass_on(number: int, _: object) -> None:
         if not started:
-            raise SystemExit(SIGNAL_STATUS_BASE + signal.SIGTERM)
-        started[0].terminate()
+            raise SystemExit(SIGNAL_STATUS_BASE + number)
+        started[0].send_signal(number)
 
     # The terminal sends Ctrl-C to the command as well. Outlive it, to report what it found.
-    interrupt = signal.signal(signal.SIGINT, lambda *_: None)
-    terminate = signal.signal(signal.SIGTERM, pass_on_termination)
+    handlers = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
+    for ending in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+        if ending and signal.getsignal(ending) != signal.SIG_IGN:  # `nohup` must reach the command
+            handlers[ending] = signal.signal(ending, pass_on)
     try:
         started.append(subprocess.Popen(command, env=environment))
         wait(started[0])
@@ -85,8 +87,8 @@ def run(
     except OSError as error:
         fail(f"cannot run {command[0]!r}: {explain(error, command[0])}")
     finally:
-        signal.signal(signal.SIGINT, interrupt)
-        signal.signal(signal.SIGTERM, terminate)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     return status if status >= 0 else SIGNAL_STATUS_BASE - status
 
 

@@ -4,6 +4,7 @@ Every new file is first written in full beside the old one. Only then are they r
 needs no room on the disk and takes an instant.
 """
 
+import errno
 import os
 import shutil
 import signal
@@ -30,6 +31,55 @@ def write_files(root: Path, rewrites: Sequence[Rewrite]) -> dict[str, str]:
             except OSError as error:
                 errors[rewrite.path] = _not_written(error)
         return errors or _commit(root, staged, cleanup)
+
+
+def write_output(file: Path, data: bytes) -> None:
+    """Write a file that the user names. If that fails, it holds no part of `data`."""
+    if (descriptor := _descriptor_of(file)) is not None:
+        with open(descriptor, "wb", closefd=False) as stream:  # the shell may have said `>>`
+            stream.write(data)
+    elif file.exists() and not file.is_file():  # a pipe or a device
+        file.write_bytes(data)
+    else:
+        target = Path(os.path.realpath(file))
+        with _signals_postponed():
+            if not (target.exists() and _replaced(target, data)):
+                _write_in_place(target, data)
+
+
+def _descriptor_of(file: Path) -> int | None:
+    """For a name of an open stream, such as /dev/stdout or /dev/fd/3."""
+    is_numbered = file.parent.name == "fd" and file.name.isdecimal()
+    for descriptor in (int(file.name),) if is_numbered else (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(file.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _replaced(file: Path, data: bytes) -> bool:
+    """False if its folder allows no new file, or if it is mounted on its own."""
+    with ExitStack() as cleanup:
+        try:
+            os.replace(_stage(file, data, cleanup), file)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY):
+                return False
+            raise
+    return True
+
+
+def _write_in_place(file: Path, data: bytes) -> None:
+    is_new = not os.path.lexists(file)
+    try:
+        file.write_bytes(data)
+    except OSError:
+        with suppress(OSError):
+            if is_new:
+                file.unlink()
+            else:
+                os.truncate(file, 0)
+        raise
 
 
 def _commit(root: Path, staged: list[tuple[Rewrite, Path]], cleanup: ExitStack) -> dict[str, str]:
