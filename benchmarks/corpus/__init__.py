@@ -1,0 +1,1 @@
+"""Runs builds of devfix over pinned public code, which is only ever read: docs/benchmarks.md."""

@@ -1,0 +1,7 @@
+"""`python -m benchmarks.corpus`."""
+
+import sys
+
+from benchmarks.corpus.cli import main
+
+sys.exit(main())
