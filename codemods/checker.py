@@ -13,7 +13,8 @@ from codemods.rules import RULES, Context, Rule
 from codemods.scope import Scope
 from codemods.selection import Selection
 from codemods.source import Project
-from codemods.source.languages import is_cpp
+from codemods.source.errors import failure_of
+from codemods.source.languages import is_cpp, is_notebook
 
 # A rule that fails on more files than this is broken in itself.
 _MAX_FAILURES_OF_A_RULE = 5
@@ -47,7 +48,7 @@ class Checker:
         self._survey = Survey(project, options.workers, options.progress, observed)
         self._errors: dict[str, str] = {}
         self._cpp_found: list[Finding] | None = None  # until a C++ file is edited
-        self.skipped: list[Note] = []
+        self._cpp_skipped: list[Note] = []
         self._tripped: dict[str, set[str]] = {}  # by rule: the files that make it fail
 
     @property
@@ -55,6 +56,13 @@ class Checker:
         """Target files that could not be checked, and files that broke a rule, with the cause."""
         unread = {path: why for path, why in self._survey.errors.items() if path in self._targets}
         return dict(sorted({**self._errors, **unread}.items()))
+
+    @property
+    def skipped(self) -> list[Note]:
+        """The parts of target files that were not read."""
+        read = self._targets.intersection(self.project.python_paths).difference(self.errors)
+        notebooks = map(self.project.source, sorted(filter(is_notebook, read)))
+        return [*(Note(*part) for each in notebooks for part in each.skipped), *self._cpp_skipped]
 
     def update(self, project: Project, changed: Collection[str]) -> None:
         self.project = project
@@ -81,7 +89,7 @@ class Checker:
             return []
         from codemods.libtorch.checker import check_cpp  # most projects have no C++
 
-        found, errors, self.skipped = check_cpp(self.project, targets, self._selection)
+        found, errors, self._cpp_skipped = check_cpp(self.project, targets, self._selection)
         self._errors.update(errors)
         return found
 
@@ -124,7 +132,7 @@ class Checker:
                 tripped.add(culprit)
                 is_last = len(tripped) == _MAX_FAILURES_OF_A_RULE
                 name = f"{rule.name}, which is off for this run" if is_last else rule.name
-                self._errors[culprit] = f"internal error in {name}: {type(error).__name__}: {error}"
+                self._errors[culprit] = failure_of(error, name)
         return []
 
     def _culprit(self, rule: Rule, paths: list[str]) -> str:

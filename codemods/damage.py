@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from codemods.edits import Edit, Rewrite
 from codemods.source import Project, Source, SourceError, Text
+from codemods.source.limits import overflowed_parser
 
 
 def damage(project: Project, edited: Project, edits: Sequence[Edit]) -> str | None:
@@ -31,12 +32,14 @@ def _comments(source: Text) -> Counter[str]:
 
 
 def _has_new_errors(before: Text, after: Text) -> bool:
+    if after.syntax_errors > before.syntax_errors:
+        return True
     if isinstance(before, Source) and isinstance(after, Source):
         # Where the text is a notebook's, or newer than the interpreter, the tree has to tell.
         return not _compiles(after.data) and (
             _compiles(before.data) or (not _compiles(after.tree) and _compiles(before.tree))
         )
-    return after.syntax_errors > before.syntax_errors
+    return False
 
 
 def _compiles(code: bytes | ast.Module) -> bool:
@@ -45,6 +48,10 @@ def _compiles(code: bytes | ast.Module) -> bool:
         warnings.simplefilter("ignore")
         try:
             compile(code, "<edited>", "exec", flags, dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except (SyntaxError, ValueError, RecursionError):
             return False
+        except MemoryError as error:
+            if isinstance(code, bytes) and overflowed_parser(error, code):
+                return False
+            raise
     return True

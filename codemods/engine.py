@@ -54,7 +54,7 @@ class Result:
     rewrites: list[Rewrite] = field(default_factory=list)  # of the stored files
     found_by_running: frozenset[str] = frozenset()  # fingerprints, of fixed findings too
     ran_out_of_rounds: bool = False  # more runs might have led to more fixes
-    skipped: list[Note] = field(default_factory=list)  # C++ code that did not parse cleanly
+    skipped: list[Note] = field(default_factory=list)  # cells and C++ code that were not read
 
 
 def check(

@@ -11,7 +11,7 @@ import codemods
 from codemods import Finding, Options, Project, Proposal, Result, Rewrite, Selection
 from codemods.analysis.observed import Observed
 from devfix.report.progress import ProgressBar
-from devfix.report.records import Record, Skipped, record
+from devfix.report.records import Record, Skipped, record, skipped_part
 from devfix.workspace import Config, Workspace, WorkspaceError, discover, write_files
 
 if TYPE_CHECKING:  # the static commands need not load verification
@@ -88,7 +88,7 @@ class Outcome:
     @property
     def skipped(self) -> list[Skipped]:
         found = (
-            Skipped(workspace.display(site.path), site.line, message)
+            skipped_part(workspace, result.project, site, message)
             for workspace, result in self.results
             for site, message in result.skipped
         )

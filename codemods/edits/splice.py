@@ -12,6 +12,7 @@ from codemods.source import Source
 # Before Python 3.12 a field cannot hold these.
 _BREAKS_A_FIELD = re.compile(r"""['"\\#\r\n]""")
 _PRINTS_ITS_CODE = re.compile(r"=\s*[!:}]")
+_ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)(?:, \w+)* = ", re.MULTILINE)
 
 
 class CannotEdit(Exception):
@@ -64,6 +65,9 @@ def _spare_magics(source: Source, start: int, end: int, text: str) -> None:
         cell = source.notebook.cell_at_line(source.line_of(start))
         if source.byte_offset(end) > cell.start + len(cell.code.encode()):
             raise CannotEdit("it reaches beyond its cell")
+        variables = source.timed.get(cell.number)
+        if variables is not None and set(_ASSIGNED.findall(text)).difference(variables):
+            raise CannotEdit("`%%timeit` would make the variable local to its cell")
 
 
 def _spare_formatted_strings(source: Source, start: int, end: int, text: str) -> None:

@@ -4,6 +4,8 @@ import re
 
 _CONFLICT_MARKER = re.compile(r"^<{7}(?: |\r?$)", re.MULTILINE)
 
+OUT_OF_MEMORY = "ran out of memory"
+
 
 class SourceError(Exception):
     """A file that cannot be read as code. The message gives the cause, and the line if any."""
@@ -14,6 +16,13 @@ class SourceError(Exception):
         self.cause = cause
         self.line = line
         self.detail = detail
+
+
+def failure_of(error: Exception, rule: str) -> str:
+    """What to say of a file on which a rule raised."""
+    if isinstance(error, MemoryError):
+        return f"{OUT_OF_MEMORY} in {rule}"
+    return f"internal error in {rule}: {type(error).__name__}: {error}"
 
 
 def line_at(text: str, offset: int) -> int:

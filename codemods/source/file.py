@@ -27,11 +27,14 @@ class Source(Text):
 
     COMMENT_OPENERS = ("#",)
 
+    @limits.within_memory()
     def __init__(self, path: str, stored: bytes) -> None:
         self.path = path
         self.notebook = Notebook(stored) if is_notebook(path) else None
         self.data = self.notebook.code if self.notebook else stored
         self.magics: list[Magic] = []
+        self.skipped: list[tuple[Site, str]] = []  # what was not read of a notebook, and why
+        self.timed: dict[int, list[str]] = {}  # by `%%timeit` cell: its variables
         if len(self.data) > limits.MAX_CODE_BYTES:
             raise limits.too_large(limits.MAX_CODE_BYTES)
         self.encoding, self.text = (
@@ -39,11 +42,21 @@ class Source(Text):
         )
         limits.check_density(self.text)
         if self.notebook:
-            from codemods.source.magics import parse_notebook  # most runs meet no notebook
-
-            self.tree, self.magics = parse_notebook(self.notebook)
+            self.tree = self._parse_cells(self.notebook)
         else:
             self.tree = parse(self.text)
+
+    def _parse_cells(self, notebook: Notebook) -> ast.Module:
+        from codemods.source.magics import parse_notebook  # most runs meet no notebook
+
+        parsed = parse_notebook(notebook)
+        self.magics, self.timed = parsed.magics, parsed.timed
+        self.skipped = [(Site(self.path, line, 0, line, 0), why) for line, why in parsed.skipped]
+        self.syntax_errors = len(self.skipped)
+        if notebook.other_language:
+            why = f"the notebook's language is {notebook.other_language}"
+            self.skipped.append((Site.whole_file(self.path), why))
+        return parsed.tree
 
     def site(self, node: Located) -> Site:
         return Site.of(self.path, node)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 
-from codemods.source.errors import SourceError
+from codemods.source.errors import OUT_OF_MEMORY, SourceError
 
 MAX_FILE_BYTES = 100_000_000  # a notebook with its outputs
 MAX_CODE_BYTES = 5_000_000
@@ -16,6 +16,7 @@ MAX_TOKENS = 1_000_000
 MAX_DEPTH = 1_000
 
 _RECURSION_LIMIT = 10 * MAX_DEPTH
+_PARSER_BYTES_PER_CHARACTER = 2_000  # with room to spare
 _PUNCTUATION = "\n,;:=.([{+-*/%&|^~<>@"
 
 
@@ -31,6 +32,36 @@ def check_density(text: str) -> None:
     """Nearly every node of a tree takes one of these characters, and they are quick to count."""
     if len(text) > MAX_TOKENS and sum(map(text.count, _PUNCTUATION)) > MAX_TOKENS:
         raise SourceError(f"more than the limit of {MAX_TOKENS:,} lines, operators and separators")
+
+
+def overflowed_parser(error: MemoryError, code: str | bytes) -> bool:
+    """Whether it was the parser's own stack that ran out, and not memory.
+
+    Python says so from 3.12 on. Before that, the sign is that the error comes back for a part of
+    the code that memory has room for.
+    """
+    if sys.version_info >= (3, 12):
+        return bool(error.args)
+    for length in (1 << bits for bits in range(14, max(len(code).bit_length(), 14) + 1)):
+        try:
+            bytes(_PARSER_BYTES_PER_CHARACTER * length)  # reserved, never touched
+        except MemoryError:
+            return False
+        try:
+            ast.parse(code[:length])
+        except (SyntaxError, ValueError, RecursionError):
+            continue
+        except MemoryError:
+            return True
+    return True  # there is room for all of it
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise SourceError(OUT_OF_MEMORY) from None
 
 
 def check_depth(tree: ast.AST, text: str) -> None:

@@ -12,10 +12,12 @@ from typing import Any
 from codemods.source import limits
 from codemods.source.decoding import decode
 from codemods.source.errors import SourceError, conflict_in
+from codemods.source.margins import split_lines, without_margins
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _DECODER = json.JSONDecoder()
+_PYTHON = re.compile(r"python|pyspark|pyodide|pypy", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,20 +28,35 @@ class Cell:
     start: int  # likewise, in bytes
 
     @property
-    def code(self) -> str:
+    def text(self) -> str:
         """The source with its last line ended."""
         return self.source + "\n" * (self.source[-1:] not in ("", "\n"))
+
+    @cached_property
+    def code(self) -> str:
+        """The text without its margins."""
+        return "".join(without_margins(split_lines(self.text)))
+
+    @cached_property
+    def margins(self) -> list[str]:
+        """For each line, the prompt or the indentation that IPython strips from it."""
+        lines = split_lines(self.text)
+        pairs = zip(lines, without_margins(lines), strict=True)
+        return [line.removesuffix(code) for line, code in pairs]
 
 
 class Notebook:
     """`code` is the Python cells from top to bottom, with an empty line after each."""
 
+    @limits.within_memory()
     def __init__(self, data: bytes) -> None:
+        document = _load(decode(data, "utf-8"))
         self.data = data
+        self.other_language = _other_language(document)  # if it has one, no cell is read
         self.cells: list[Cell] = []
         pieces: list[bytes] = []
         line, start = 1, 0
-        for number, source in _python_cells(_load(decode(data, "utf-8"))):
+        for number, source in () if self.other_language else _python_cells(document):
             if start + len(source) > limits.MAX_CODE_BYTES:
                 raise limits.too_large(limits.MAX_CODE_BYTES)
             self.cells.append(Cell(number, source, line, start))
@@ -52,6 +69,11 @@ class Notebook:
 
     def cell_at_byte(self, offset: int) -> Cell:
         return self.cells[bisect.bisect_right(self.cells, offset, key=lambda cell: cell.start) - 1]
+
+    def margin(self, line: int) -> str:
+        """What the notebook shows before this line of the code."""
+        cell = self.cell_at_line(line)
+        return "".join(cell.margins[line - cell.line :][:1])
 
     def stored_source(self, cell: Cell) -> tuple[int, str]:
         """The byte at which the JSON of the cell's `source` starts, and that JSON."""
@@ -107,7 +129,7 @@ def _load(text: str) -> dict[str, Any]:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         raise conflict_in(text) or SourceError("invalid JSON", error.lineno, error.msg) from None
-    except (RecursionError, MemoryError, ValueError):
+    except (RecursionError, ValueError):
         raise SourceError("JSON that is too deep or too large to read") from None
     if isinstance(document, dict) and "worksheets" in document and "cells" not in document:
         raise SourceError("notebook format 3; save it again with a current Jupyter")
@@ -116,10 +138,15 @@ def _load(text: str) -> dict[str, Any]:
     return document
 
 
+def _other_language(document: dict[str, Any]) -> str | None:
+    """`language_info` is that of the kernel which ran last, so it may be out of date."""
+    last = _setting(document, "language_info", "name")
+    language = _setting(document, "kernelspec", "language") or last
+    is_dialect = language == last and _setting(document, "language_info", "file_extension") == ".py"
+    return None if is_dialect or _is_python(language) else str(language)
+
+
 def _python_cells(document: dict[str, Any]) -> Iterator[tuple[int, str]]:
-    language = _setting(document, "kernelspec", "language")
-    if not _is_python(language or _setting(document, "language_info", "name")):
-        return
     for number, cell in enumerate(document["cells"], 1):
         if not isinstance(cell, dict):
             raise SourceError(f"not a notebook: cell {number} is not an object")
@@ -137,4 +164,4 @@ def _setting(holder: Any, *keys: str) -> object:
 
 
 def _is_python(language: object) -> bool:
-    return not language or "python" in str(language).lower()
+    return not language or _PYTHON.search(str(language)) is not None

@@ -22,7 +22,7 @@ def with_line_feeds(text: str) -> str:
 
 
 def parse(text: str) -> ast.Module:
-    """Raises `SourceError`, whatever goes wrong."""
+    """Raises `SourceError`, whatever is wrong with the text, or else `MemoryError`."""
     text = with_line_feeds(text)
     if "\0" in text:
         raise SourceError("a null byte", line_at(text, text.index("\0")))
@@ -32,8 +32,12 @@ def parse(text: str) -> ast.Module:
             tree = _parse_any_version(text)
         except SyntaxError as error:
             raise conflict_in(text) or _explained(error, text) from None
-        except (RecursionError, MemoryError):  # the parser's own stack overflows as the latter
+        except RecursionError:
             raise limits.too_deep() from None
+        except MemoryError as error:
+            if limits.overflowed_parser(error, text):
+                raise limits.too_deep() from None
+            raise
         except Exception as error:
             raise SourceError(f"the parser failed with {type(error).__name__}: {error}") from None
     limits.check_depth(tree, text)

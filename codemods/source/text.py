@@ -10,9 +10,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
+from codemods.source.margins import split_lines
 from codemods.source.notebook import Notebook
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Site(NamedTuple):
@@ -48,7 +47,7 @@ class Text(ABC):
     encoding: str
     text: str
     notebook: Notebook | None = None
-    syntax_errors = 0  # only C++ is read in spite of them
+    syntax_errors = 0  # only C++ and notebooks are read in spite of them
 
     @abstractmethod
     def comments(self) -> list[tuple[int, str]]:
@@ -71,7 +70,7 @@ class Text(ABC):
 
     @cached_property
     def lines(self) -> list[str]:
-        return [*_LINE.findall(self.text), ""]
+        return [*split_lines(self.text), ""]
 
     @cached_property
     def _line_starts(self) -> list[int]:

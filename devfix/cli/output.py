@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from codemods import Finding
+from codemods import Finding, Site
 from devfix.cli.options import OutputFormat
 from devfix.job import Outcome, Request
 from devfix.report import json_format, workflow_log
@@ -104,18 +104,20 @@ def _by_rule(findings: Sequence[Finding]) -> str:
 
 
 def _checked(outcome: Outcome) -> str:
-    """Files that could not be read do not count as clean."""
+    """Files that were not read do not count as clean."""
     unread = sum(len(w.targets & result.errors.keys()) for w, result in outcome.results)
+    parts = (part.site for _, result in outcome.results for part in result.skipped)
+    unread += sum(site == Site.whole_file(site.path) for site in parts)
     return plural(outcome.files - unread, "file")
 
 
-def _skips(outcome: Outcome) -> str:
-    return f"{plural(len(outcome.skipped), 'part was', 'parts were')} skipped"
+def skips(skipped: Sequence[Skipped]) -> str:
+    return f"{plural(len(skipped), 'part was', 'parts were')} skipped"
 
 
 def _ending(outcome: Outcome) -> str:
     """Of a summary, which must not pass for one of the whole code."""
-    return f", but {_skips(outcome)}." if outcome.skipped else "."
+    return f", but {skips(outcome.skipped)}." if outcome.skipped else "."
 
 
 def _say_unchanged(outcome: Outcome) -> None:
@@ -153,7 +155,7 @@ def summarise_apply(outcome: Outcome) -> None:
     if not outcome.rewrites:
         _say_unchanged(outcome)
     elif outcome.skipped:
-        say(f"{_skips(outcome)}.")
+        say(f"{skips(outcome.skipped)}.")
 
 
 def summarise_remaining(outcome: Outcome, *, listed: bool) -> None:

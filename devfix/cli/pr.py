@@ -102,6 +102,8 @@ def _summarise(offer: "Offer") -> None:
     if offer.remaining:
         left = plural(offer.remaining, "finding remains", "findings remain")
         output.say(f"{left}. See `devfix check`.")
+    if offer.skipped:
+        output.say(f"{output.skips(offer.skipped)}.")
 
 
 def _show(offer: "Offer") -> None:

@@ -51,7 +51,7 @@ def _sections(name: str, rewrite: Rewrite) -> Iterator[tuple[str, list[str]]]:
         return
     for old, new in zip(Notebook(rewrite.before).cells, Notebook(rewrite.after).cells, strict=True):
         if old.source != new.source:
-            sides = ([s.decode() for s in cell.code.encode().splitlines()] for cell in (old, new))
+            sides = ([s.decode() for s in cell.text.encode().splitlines()] for cell in (old, new))
             diff = difflib.unified_diff(next(sides), next(sides), lineterm="")
             yield f"{name}:cell {old.number}", list(diff)[2:]
 

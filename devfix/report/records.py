@@ -38,11 +38,17 @@ class Record:
 
 @dataclass(frozen=True, order=True)
 class Skipped:
-    """C++ code that was neither checked nor edited. That is no error: it may well compile."""
+    """Code that was neither checked nor edited. That is no error: it may well run."""
 
     path: str
     line: int
     message: str
+
+
+def skipped_part(workspace: Workspace, project: Project, site: Site, message: str) -> Skipped:
+    is_whole = site == Site.whole_file(site.path)
+    line = site.line if is_whole else locate(workspace, project, site).line
+    return Skipped(workspace.display(site.path), line, message)
 
 
 def record(workspace: Workspace, project: Project, finding: Finding) -> Record:
@@ -54,14 +60,17 @@ def locate(workspace: Workspace, project: Project, site: Site) -> Location:
     source = project.text(site.path)
     notebook = source.notebook
     cell = notebook.cell_at_line(site.line) if notebook else None
+    margin, end_margin = (
+        notebook.margin(n) if notebook else "" for n in (site.line, site.end_line)
+    )
     return Location(
         path=workspace.display(site.path),
         cell=cell.number if cell else None,
         shown_line=site.line - cell.line + 1 if cell else site.line,
-        column=source.character_column(site.line, site.column) + 1,
+        column=len(margin) + source.character_column(site.line, site.column) + 1,
         line=notebook.stored_line(site.line) if notebook else site.line,
         end_line=notebook.stored_line(site.end_line) if notebook else site.end_line,
-        end_column=source.character_column(site.end_line, site.end_column) + 1,
-        text=source.lines[site.line - 1].rstrip("\r\n"),
+        end_column=len(end_margin) + source.character_column(site.end_line, site.end_column) + 1,
+        text=margin + source.lines[site.line - 1].rstrip("\r\n"),
         is_one_line=site.line == site.end_line,
     )

@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from urllib.parse import quote
 
-from codemods import Category, Finding, Project, Proposal, Result, Rewrite
+from codemods import Category, Finding, Project, Proposal, Result, Rewrite, Site
 from codemods.catalogue import RULES, Manual
 from codemods.source.decoding import encoding_of
 from devfix import __version__
@@ -46,7 +46,11 @@ def render(results: Sequence[tuple[Workspace, Result]], errors: Mapping[str, str
         {
             "level": "warning",
             "message": _message(f"Skipped: {message}"),
-            "locations": [_location(locate(workspace, result.project, site))],
+            "locations": [
+                {"physicalLocation": {"artifactLocation": _artifact(workspace.display(site.path))}}
+                if site == Site.whole_file(site.path)
+                else _location(locate(workspace, result.project, site))
+            ],
         }
         for workspace, result in results
         for site, message in result.skipped

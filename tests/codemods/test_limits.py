@@ -1,11 +1,16 @@
 """Within the limits a file is repaired like any other; beyond them it is refused by name."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import pytest
 
 import codemods
 from codemods import Project
+from codemods.rules import RULES
 from codemods.source import limits
-from tests.support import UNMOVED_BATCH, cases, findings, notebook, program
+from tests.support import UNMOVED_BATCH, cases, findings, notebook, program, write_tree
 
 FAULTY = program(UNMOVED_BATCH)["main.py"]
 SHAPES = {
@@ -43,6 +48,40 @@ def test_deeper_code_is_refused(case, depth):
     result = repair(case(depth))
     assert "nested too deeply" in result.errors["deep.py"]
     assert [rewrite.path for rewrite in result.rewrites] == ["main.py"]
+
+
+TABLE = "T = [\n" + "(1, 'w', 1.5),\n" * 100_000 + "]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@cases(
+    {
+        "a file": ("big.py", TABLE, "ran out of memory"),
+        "nesting after all": ("big.py", "-" * 900_000 + "a", "nested too"),
+        "a cell": ("big.ipynb", notebook(TABLE), "ran out of memory"),
+        "outputs": (
+            "big.ipynb",
+            b'{"cells": [], "a": [' + b"{}," * 5_000_000 + b"{}]}",
+            "ran out of memory",
+        ),
+    }
+)
+def test_running_out_of_memory_is_named_and_spares_other_files(tmp_path, case):
+    name, content, cause = case
+    write_tree(tmp_path, {"main.py": FAULTY, name: content})
+    command = ["sh", "-c", 'ulimit -v 250000; exec "$0" -m devfix check -j1', sys.executable]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert f"error: {name}: {cause}" in done.stderr
+    assert (done.returncode, "batch-not-moved" in done.stdout) == (2, True)
+
+
+def test_a_rule_that_runs_out_of_memory_is_no_internal_error(monkeypatch):
+    def greedy(context):
+        return bytes(1 << 62)
+
+    monkeypatch.setitem(RULES, "needs-cpu", replace(RULES["needs-cpu"], check=greedy))
+    errors = codemods.check(Project.from_texts({"main.py": FAULTY})).errors
+    assert errors == {"main.py": "ran out of memory in needs-cpu"}
 
 
 def test_large_code_is_refused():

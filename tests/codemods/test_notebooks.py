@@ -79,6 +79,7 @@ MAGICS = {
     "written file": "# for later\n%%writefile a.py\nmodel = model.cpu()\nx.to('cuda')",
     "timed expression": "%timeit -n 3 -r2 len(data)",
     "timed loop": "%time for i in range(3): pass",
+    "stacked": "%%capture\n%%time\n%%bash\nfor i in 1 2; do echo $i; done",
     "console session": ">>> 1 + 1\n2",
     "await": "await download()",
     "indented cell": "  # why\n  a = 1\n  !ls",
@@ -152,8 +153,10 @@ def test_notebooks_without_python_are_passed_over(case):
 
 @cases(
     {
-        "syntax": (notebook(TEXT, "a", "b\nc = (", "1)"), "syntax error in cell 3 at line 2"),
-        "python 2": (notebook(" a\n print b"), "Python 2 syntax in cell 1 at line 2"),
+        "a default device in doubt": (
+            notebook("a", "torch.set_default_device('cuda')\nprint b"),
+            "Python 2 syntax in cell 2 at line 2",
+        ),
         "cut off": (notebook("a")[:30], "invalid JSON at line 4"),
         "conflict": (b'{\n<<<<<<< HEAD\n"cells": []}', "merge-conflict marker at line 2"),
         "format 3": (b'{"worksheets": []}', "notebook format 3"),
@@ -167,6 +170,139 @@ def test_unreadable_notebooks_name_the_cause(case):
     data, message = case
     with pytest.raises(SourceError, match=message):
         Source("a.ipynb", data)
+
+
+@cases(
+    {
+        "syntax": ("b\nc = (", "syntax error in cell 4 at line 2: '(' was never closed"),
+        "python 2": (" a\n print b", "Python 2 syntax in cell 4 at line 2"),
+        "open string": ("\n\n'''é", "syntax error in cell 4 at line 3"),
+        "one character": ("$", "syntax error in cell 4 at line 1"),
+        "prose": ("# note\nNow we're done:\n\tfine \\", "syntax error in cell 4 at line 2"),
+        "imports": ("import torch.nn as nn\nprint nn", "Python 2 syntax in cell 4 at line 2"),
+        "deep": ("-" * 30_000 + "a", "nested too deeply in cell 4"),
+        "deep string": ('f"{' * 200 + ">>>", "nested too deeply in cell 4"),
+        "unknown magic": ("%%time\n%%px\na = 1", "unknown cell magic `%%px` in cell 4 at line 2"),
+    }
+)
+def test_an_unreadable_cell_is_skipped_and_the_rest_is_repaired(case):
+    cell, message = case
+    cells = [TEXT, SETUP, "", cell, MODEL, LOOP]
+    result = codemods.repair(Project.from_texts({"a.ipynb": notebook(*cells)}))
+    [skipped] = result.skipped
+    assert (result.errors, skipped.message[: len(message)]) == ({}, message)
+    assert cell_sources(result.project.stored("a.ipynb"))[1:] == [*cells[1:-1], MOVED]
+
+
+HELPERS = "x = torch.ones(4)\ndef park():\n    model.cpu()"
+PLACE = "x = torch.ones(4)\ndef place():\n    global x\n    x = x.to(device)"
+MENDS = {
+    "moves the model": "model.cpu()",
+    "moves it in a function": "park()",
+    "assigns": "x = x.to(device)",
+    "assigns another value": "x = load()",
+    "assigns several": "(a, x), b = load()",
+    "assigns with a type": "x: torch.Tensor = load()",
+    "assigns after a colon": "if a: x = load()",
+    "assigns in an expression": "f(x := load())",
+    "loops": "for i, x in enumerate(load()): pass",
+    "opens": "with load() as x: pass",
+    "imports": "from data import (a,\n    x)",
+    "defines": "def model(x): pass",
+}
+
+
+@pytest.mark.parametrize("spoil", ["{}\nprint a", "(\n{}", "%%px\n{}"])
+@cases(MENDS)
+def test_what_a_skipped_cell_may_have_mended_is_no_finding(case, spoil):
+    def found(cell):
+        return findings({"a.ipynb": notebook(SETUP, MODEL, HELPERS, cell, "model(x)")})
+
+    assert (len(found(spoil.format("other = 1"))), found(spoil.format(case))) == (1, [])
+
+
+@cases(
+    {
+        "an item": ("b = {'x': torch.ones(4)}", "b['x'] = b['x'].to(device)", "model(b['x'])"),
+        "a global": (PLACE, "place()", "model(x)"),
+    }
+)
+def test_a_skipped_cell_may_assign_what_it_does_not_name(case):
+    before, cell, use = case
+    assert len(findings({"a.ipynb": notebook(SETUP, MODEL, before, use)})) == 1
+    assert findings({"a.ipynb": notebook(SETUP, MODEL, before, f"{cell}\nprint a", use)}) == []
+
+
+def test_a_device_that_a_skipped_cell_assigns_is_not_used_in_a_fix():
+    assert "x.to(device)" not in repaired_cells(SETUP, MODEL, "device = 'cpu'\nprint a", LOOP)[-1]
+
+
+def test_a_new_variable_takes_no_name_from_a_skipped_cell():
+    cells = repaired_cells("import torch", "device = 'phone'\nprint a", "torch.ones(1).cuda()")
+    assert "device =" not in cells[0] and ".to(device)" not in cells[2]
+
+
+@cases(
+    {
+        "console": (
+            ">>> for x, y in loader:\n...     model(x)\n...\n1",
+            ">>> for x, y in loader:\n...     x = x.to(device)\n...     model(x)\n...\n1",
+        ),
+        "ipython": (
+            "In [9]: 1\nIn [10]: for x, y in loader: model(x)",
+            "In [9]: 1\nIn [10]: for x, y in loader:\n"
+            "    ...:     x = x.to(device)\n    ...:     model(x)",
+        ),
+        "within a line": (
+            ">>> 'é', model(torch.ones(4))\r\n>>> ",
+            ">>> 'é', model(torch.ones(4, device=device))\r\n>>> ",
+        ),
+        "indented": (
+            "# why\n  for x, y in loader:\n      model(x)\n",
+            "# why\n  for x, y in loader:\n      x = x.to(device)\n      model(x)\n",
+        ),
+        "indented under magics": (
+            "%%capture\n%%timeit -n 1\n\tfor x, y in loader:\n\t\tmodel(x)",
+            "%%capture\n%%timeit -n 1\n\tfor x, y in loader:\n\t\tx = x.to(device)\n\t\tmodel(x)",
+        ),
+    }
+)
+def test_an_edit_keeps_prompts_and_indentation(case):
+    assert repaired_cells(SETUP, MODEL, case[0])[-1] == case[1]
+
+
+def test_a_new_statement_gets_a_prompt():
+    assert repaired_cells(">>> import torch\n>>> torch.ones(1).cuda()") == [
+        f">>> import torch\n>>>\n>>> {DEVICE.strip()}\n>>>\n>>> torch.ones(1).to(device)"
+    ]
+
+
+def test_what_timeit_assigns_stays_in_its_cell():
+    cells = [SETUP, MODEL, "x = torch.ones(4, device=device)", "x = torch.ones(4)", "model(x)"]
+    assert len(findings({"a.ipynb": notebook(*cells)})) == 1
+    cells[3] = f"%%timeit\n{cells[3]}"
+    assert findings({"a.ipynb": notebook(*cells)}) == []
+
+
+def test_the_setup_of_timeit_counts():
+    timed = "%%timeit x = load()\nmodel(x)"
+    assert findings({"a.ipynb": notebook(SETUP, MODEL, "x = torch.ones(4)", timed)}) == []
+
+
+def test_no_new_variable_is_put_under_timeit():
+    cells = ["%%timeit\nimport torch\ntorch.ones(1).cuda()", "torch.ones(1).cuda()"]
+    assert "device =" not in repaired_cells(*cells)[0]
+
+
+@cases(
+    {
+        "pyspark": {"kernelspec": {"language": ""}, "language_info": {"name": "pyspark"}},
+        "a dialect": {"language_info": {"name": "other", "file_extension": ".py"}},
+        "not run yet": {"kernelspec": {"language": "python"}, "language_info": {"name": "R"}},
+    }
+)
+def test_kernels_that_run_python_are_checked(case):
+    assert len(findings({"a.ipynb": notebook(SETUP, MODEL, LOOP, **case)})) == 1
 
 
 LINES = st.lists(st.sampled_from(["a\n", "\n", "'é\\\\' # \"🔍\n", "if a:\n\tb\n"]), max_size=3)

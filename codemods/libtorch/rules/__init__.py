@@ -17,6 +17,7 @@ from codemods.libtorch.rules import (
 from codemods.libtorch.rules.support.context import Context
 from codemods.selection import Selection
 from codemods.source import Project
+from codemods.source.errors import failure_of
 
 _CHECKS = {
     manuals.DISCARDED_MOVE: discarded_move.check,
@@ -45,6 +46,5 @@ def run_rules(
             except RecursionError:
                 errors[file.path] = "nested too deeply"
             except Exception as error:
-                cause = f"{type(error).__name__}: {error}"
-                errors[file.path] = f"internal error in {manual.name}: {cause}"
+                errors[file.path] = failure_of(error, manual.name)
     return list(found.values()), errors | program.names.errors, skipped

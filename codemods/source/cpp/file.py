@@ -20,6 +20,7 @@ _NAMES = ("identifier", "field_identifier", "type_identifier", "namespace_identi
 class CppSource(Text):
     COMMENT_OPENERS = ("//", "/*")
 
+    @limits.within_memory()
     def __init__(self, path: str, stored: bytes) -> None:
         if len(stored) > limits.MAX_CODE_BYTES:
             raise limits.too_large(limits.MAX_CODE_BYTES)
