@@ -26,9 +26,10 @@ class Labels:
         return min(there, key=lambda row: row.get("rule") != finding["rule"], default=None)
 
     def of_hunk(self, repo: str, hunk: Hunk) -> Row | None:
+        """To within a line, since a diff may put an insertion on either side of a blank one."""
         for row in self.rows:
             if row["repo"] == repo and row["category"] == HUNK:
                 path, line = place_of(row)
-                if path == hunk.path and hunk.line <= line <= hunk.end_line:
+                if path == hunk.path and hunk.line - 1 <= line <= hunk.end_line + 1:
                     return row
         return None

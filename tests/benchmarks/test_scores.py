@@ -12,7 +12,8 @@ def test_findings_and_hunks_are_held_to_their_labels(corpus):
         (1, "crash", "true"),
         (2, "crash", "false"),
         (9, "crash", "true"),
-        (2, "safe-hunk", "wrong"),
+        (5, "safe-hunk", "right"),
+        (4, "safe-hunk", "wrong"),
     ]:
         corpus.add_row("labels", "a/one", f"m.py:{line}", "toy", category, label, "why")
     out = corpus.run("labels", corpus.toy("toy"))[1]
