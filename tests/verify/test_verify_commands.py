@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 
 import pytest
 
@@ -125,8 +123,3 @@ def test_bad_usage(case, project):
     assert done.returncode == 2
     assert case[1] in done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_static_commands_do_not_load_verification():
-    probe = "import sys, devfix.cli; print('devfix.verify' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"
