@@ -88,15 +88,12 @@ def test_a_fixture_runs_as_its_label_says(folder, binary, tmp_path):
     assert sorted(failed) == sorted(label["fails_on"]), [ran.stderr for ran in before.values()]
     for ran in failed.values():
         assert ran.record.faults, f"it fails, but not over a device: {ran.stderr}"
-    if (folder / "after").exists():
-        after = runs("after")
-        assert [ran.status for ran in after.values()] == [0, 0], [r.stderr for r in after.values()]
-        if not label.get("unsafe") and "cpu" not in failed:
-            assert after["cpu"].stdout == before["cpu"].stdout
-    elif failed:
-        return  # a finding without a fix
-    else:
-        after = before
-    assert after["cpu"].stdout
-    assert values(after["cuda"]) == after["cpu"].stdout
-    assert after["cuda"].seen.used_gpu
+    after = runs("after") if (folder / "after").exists() else before
+    still_failed = [device for device, ran in after.items() if ran.status != 0]
+    assert still_failed == sorted(label["fails_after"]), [ran.stderr for ran in after.values()]
+    if not label.get("unsafe") and "cpu" not in failed:
+        assert after["cpu"].stdout == before["cpu"].stdout
+    if not still_failed:
+        assert after["cpu"].stdout
+        assert values(after["cuda"]) == after["cpu"].stdout
+        assert after["cuda"].seen.used_gpu
