@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(abspath $(VENV))/tools
 DEMO := fixtures/eval-loop-batch-left-on-cpu/before
+PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadgroup
 
-.PHONY: demo test tools lint docs
+.PHONY: demo test quick tools lint docs
 
 demo: $(VENV)/.demo
 	@copy=$$(mktemp -d) && cp -R $(DEMO)/. "$$copy" && cd "$$copy" && \
@@ -12,7 +13,11 @@ demo: $(VENV)/.demo
 	PATH="$(BIN):$$PATH" devfix apply --run "python main.py"
 
 test: $(VENV)/.test
-	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/python -m pytest
+	PATH="$$PATH:$(TOOLS)/bin" $(PYTEST)
+
+# The analysis, the fixtures' repairs and the released interfaces. No torch program is run.
+quick: $(VENV)/.test
+	$(PYTEST) tests/codemods tests/test_fixtures.py tests/test_docs.py tests/compatibility -m "not slow"
 
 # For the tests of the bot and of the workflows, which skip without them.
 tools: $(VENV)/.product

@@ -1,13 +1,46 @@
-"""Fixtures that give the Python in which the programs under test run."""
+"""How the suite is spread over processes, and the Python in which the programs under test run."""
 
+import compileall
 import os
+import resource
 import shlex
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
+
+from tests import launching
+from tests.support import ROOT
+
+
+def pytest_sessionstart(session):
+    # Faulty programs abort, and a core of libtorch is large.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    if not hasattr(session.config, "workerinput"):
+        # Under PYTHONDONTWRITEBYTECODE, each of a thousand processes would compile them anew.
+        for package in ("codemods", "devfix"):
+            compileall.compile_dir(ROOT / package, quiet=2)
+
+
+def pytest_sessionfinish():
+    launching.servers.close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a compiled program or a run go to one worker of pytest-xdist."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder == "standin" else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Idle threads of torch spin, which the other workers feel."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -31,11 +64,5 @@ def quick_python(torch_python):
     An interpreter named in DEVFIX_TEST_PYTHON is started afresh each time, as a user's would be.
     """
     if "DEVFIX_TEST_PYTHON" in os.environ:
-        yield shlex.quote(torch_python)
-        return
-    with tempfile.TemporaryDirectory() as folder:  # the path of a socket must be short
-        arguments = [str(Path(__file__).with_name("warm_torch.py")), f"{folder}/socket"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen([torch_python, *arguments], **pipes) as server:
-            assert server.stdout.readline() == b"ready\n"
-            yield shlex.join([torch_python, "-S", *arguments])
+        return shlex.quote(torch_python)
+    return launching.warm_python(torch_python)

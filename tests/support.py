@@ -24,6 +24,7 @@ import pytest
 
 import codemods
 from codemods import Project, Selection
+from tests.launching import devfix as devfix
 
 ROOT = Path(__file__).parent.parent
 GUIDED = ROOT / "fixtures/guided"
@@ -98,11 +99,6 @@ def notebook(*cells, **metadata):
 
 def cell_sources(data):
     return ["".join(cell["source"]) for cell in json.loads(data)["cells"]]
-
-
-def devfix(folder, *arguments, **options):
-    command = [sys.executable, "-m", "devfix", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, check=False, **options)
 
 
 def _let_ctrl_c_through():

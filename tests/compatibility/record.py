@@ -4,6 +4,7 @@ PYTHONPATH=CHECKOUT .venv/bin/python tests/compatibility/record.py
 """
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -60,6 +61,7 @@ def main():
     if git("--no-optional-locks", "status", "--porcelain"):
         sys.exit(f"{checkout} has uncommitted changes")
     folder = ROOT / "tests/data/compatibility" / git("rev-parse", "--short=7", "HEAD")
+    os.environ["DEVFIX_TEST_FRESH"] = "1"  # a fork would be of this clone
     with tempfile.TemporaryDirectory() as scratch:
         parts = record(checkout, Path(scratch))
     folder.mkdir(parents=True, exist_ok=True)

@@ -20,8 +20,16 @@ def recorded(release, part):
     return json.loads((RECORDS / release / f"{part}.json").read_bytes())
 
 
+def runs_torch(entry):
+    return "{python}" in entry.get("command", "")
+
+
 def each_entry(part):
-    entries = [(release, name) for release in RELEASES for name in recorded(release, part)]
+    entries = [
+        pytest.param(release, name, marks=[pytest.mark.slow] if runs_torch(entry) else [])
+        for release in RELEASES
+        for name, entry in recorded(release, part).items()
+    ]
     return pytest.mark.parametrize(("release", "name"), entries)
 
 
@@ -61,7 +69,7 @@ def test_every_rule_has_recorded_fingerprints(release):
 def test_exit_codes_json_settings_and_comments(release, name, tmp_path, request, monkeypatch):
     monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
     scenario = recorded(release, "commands")[name]
-    python = request.getfixturevalue("quick_python") if "{python}" in scenario["command"] else ""
+    python = request.getfixturevalue("quick_python") if runs_torch(scenario) else ""
     assert_holds(scenario["facts"], commands.describe(scenario, tmp_path, python))
 
 

@@ -147,5 +147,5 @@ def test_static_commands_run_neither_torch_nor_the_users_code(project):
 
 def test_a_file_named_like_a_standard_module_is_not_run(tmp_path):
     write_tree(tmp_path, {"copy.py": "raise SystemExit('the user code ran')\n"})
-    done = devfix(tmp_path, "check")
+    done = devfix(tmp_path, "check", fresh=True)
     assert (done.returncode, done.stdout) == (0, b"")

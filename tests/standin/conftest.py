@@ -1,5 +1,4 @@
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -14,8 +13,6 @@ def compiler():
     if sys.platform != "linux" or not shutil.which("c++"):
         lack = pytest.fail if "DEVFIX_REQUIRE_TOOLS" in os.environ else pytest.skip
         lack("needs Linux and a C++ compiler")
-    # Faulty programs abort, and a core of libtorch is large.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +24,6 @@ def cache(tmp_path_factory):
 def shared_cache(cache, monkeypatch):
     """The stand-in is compiled once for all tests, and not into the user's cache."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, which a busy machine feels
 
 
 @pytest.fixture(scope="session")
