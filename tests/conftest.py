@@ -36,10 +36,10 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_thread():
-    """Idle threads of torch spin, which the other workers feel."""
+def _environment_of_children():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, which the other workers feel
+        patch.delenv("PYTEST_ADDOPTS", raising=False)  # some tests start a pytest of their own
         yield
 
 
