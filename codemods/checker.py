@@ -116,7 +116,7 @@ class Checker:
         return offers.of(found)
 
     def _context(self, paths: list[str]) -> Context:
-        return Context(self.project, self._survey.facts(paths), self._options.device_name)
+        return Context(self.project, self._survey.facts(paths), self._options.device_name, paths)
 
     def _run(self, rule: Rule, context: Context, paths: list[str]) -> list[Finding]:
         """The rule's findings, without the files that make it raise."""

@@ -31,7 +31,6 @@ from codemods.analysis.tracing import finish_tracing
 from codemods.analysis.values import NUMBER, Const, External, Module, Opaque, place_of
 from codemods.analysis.waypoints import DeviceKind
 from codemods.source import Project, Site
-from codemods.source.project import is_test_file
 
 # Fuel counts statements. Once it is spent, calls are no longer followed but treated as unknown.
 _SCRIPT_FUEL = 30_000
@@ -77,6 +76,10 @@ def analyse_file(
     finish_tracing(run)
     run.finish()
     return FileAnalysis(analyser.entries, run.files_read)
+
+
+def is_test_file(path: str) -> bool:
+    return re.search(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)|_test\.py$", path) is not None
 
 
 class _Analyser:

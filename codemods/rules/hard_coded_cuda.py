@@ -17,10 +17,12 @@ from codemods.analysis.waypoints import (
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support import cuda_rewrites
-from codemods.rules.support.cuda_rewrites import VISIBLE_DEVICES, DeviceLine
+from codemods.rules.support import cuda_rewrites, signs
+from codemods.rules.support.bindings import binders
+from codemods.rules.support.cuda_rewrites import DeviceLine
 from codemods.rules.support.cuda_sites import CudaSite
 from codemods.rules.support.move_calls import receiver_of
+from codemods.rules.support.signs import VISIBLE_DEVICES
 from codemods.rules.support.wording import code
 from codemods.source import Site
 
@@ -33,6 +35,7 @@ def check(context: Context) -> Iterator[Finding]:
         site
         for site in sites
         if not (site.is_deliberate or site.has_computed_index)
+        and not signs.is_test(context.project, site.site)
         and not context.programs.requires_cuda(site.site.path)
     ]
     for site in reported:
@@ -41,8 +44,9 @@ def check(context: Context) -> Iterator[Finding]:
             yield _finding(site, *attempt("Use `.to`, which takes any device", edits))
     fixed = [site for site in reported if not site.takes_a_device]
     for group, files in _by_program(context, fixed):
+        members = set(group)
         staying = [
-            s for s in sites if s.site.path in files and s not in group and not s.takes_a_device
+            s for s in sites if s.site.path in files and s not in members and not s.takes_a_device
         ]
         conversion = _Conversion(context, group, staying, files)
         fix, advice = conversion.attempt()
@@ -118,14 +122,16 @@ class _Conversion:
         if self.staying and not self.key.startswith(_FIRST_GPU_WHEN_THERE_IS_ONE):
             raise CannotEdit(f"{self.staying[0].described} would stay on CUDA without the rest")
         unproven = any(not visit.receiver_is_torch for s in self.sites for visit in s.visits)
-        for path in sorted(self.files) if unproven else ():
-            data = self.context.project.data(path)
-            if data.count(b"def cuda(") > data.count(b"def to("):
-                raise CannotEdit(f"a class in {path} has `.cuda` but no `.to`")
+        project = self.context.project
+        if unproven and project.defines("cuda"):
+            for source in project.sources_with("cuda", sorted(self.files)):
+                classes = (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef))
+                if any(_has_method(cls, "cuda") and not binders(cls, "to") for cls in classes):
+                    raise CannotEdit(f"a class in {source.path} has `.cuda` but no `.to`")
 
     def _edits_of_file(self, sites: list[CudaSite]) -> Iterator[Edit]:
         stored = [site for site in sites if not cuda_rewrites.takes_any_device(site)]
-        direct = [site for site in sites if site not in stored]
+        direct = [site for site in sites if cuda_rewrites.takes_any_device(site)]
         devices = [self._of_module(site) or self._by_name(site) for site in direct]
         followed = [
             device or self._of_operand(s) for s, device in zip(direct, devices, strict=True)
@@ -168,7 +174,7 @@ class _Conversion:
         if not all(visit.in_module for visit in site.visits):
             return None
         fresh = all(visit.on_fresh_tensor for visit in site.visits)
-        replicated = bool(self.context.project.mentioning("DataParallel"))
+        replicated = self.context.project.may_use("DataParallel")
         candidates = [
             spelling
             for spelling in self._followable(site)
@@ -212,17 +218,20 @@ class _Conversion:
         """`is_available()` starts the driver, which fixes the visible GPUs and bars forking."""
         project = self.context.project
         for path in sorted(self.files) if self.probes else ():
-            data = project.data(path)
-            if re.search(rb"\b(Process|Pool)\(", data) and b"spawn" not in data:
+            sources = (
+                s for word in ("Process", "Pool") for s in project.sources_with(word, [path])
+            )
+            if any(map(signs.forks, sources)):
                 return f"{path} forks, and CUDA cannot be used in a fork once it has been probed"
-            lines = [n for n, text in enumerate(data.splitlines(), 1) if _sets_visible_gpus(text)]
+            source = next(project.sources_with(VISIBLE_DEVICES, [path]), None)
+            lines = signs.lines_setting_visible_gpus(source) if source else []
             if lines and any(p.path != path or p.end_line < lines[-1] for p in self.probes):
                 return f"{path} may set {VISIBLE_DEVICES} after CUDA has been probed"
         return None
 
 
-def _sets_visible_gpus(line: bytes) -> bool:
-    return VISIBLE_DEVICES.encode() in line and b"environ" in line.partition(b"#")[0]
+def _has_method(cls: ast.ClassDef, name: str) -> bool:
+    return any(isinstance(member, ast.FunctionDef) for member in binders(cls, name))
 
 
 RULE = Rule(
@@ -234,8 +243,10 @@ RULE = Rule(
         hard-coded values end up apart from the rest.
     """,
     limits="""
-        Guarded code is left alone, and so are programs that require CUDA: those that assert or
-        exit on `is_available()`, always use NCCL, or build or import CUDA extensions or Triton.
+        Guarded code and tests are left alone, and so are programs that require CUDA: those that
+        assert or exit on `is_available()`, always use NCCL, or build or import CUDA extensions or
+        Triton. A test is a file that imports pytest or unittest, or a top-level `test_*` function
+        or `Test*` class with test methods that no code refers to.
         Inside a module's methods the fix follows the input or the weights. Where no device is
         chosen, it adds the usual line. All the sites of one program are one fix, which is withheld
         if any of them could end up on another device than the rest. It is unsafe if it would probe

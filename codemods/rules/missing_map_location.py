@@ -9,8 +9,8 @@ from codemods.analysis.syntax import last_name
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.support.signs import is_test
 from codemods.source import Source
-from codemods.source.project import is_test_file
 
 _NAMES_A_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|weights|model|pretrain|resume|\bnet", re.I)
 # Entries that are numbers, text or options. A 0-dim tensor among them is legal on the CPU too.
@@ -26,7 +26,7 @@ _COPIES_ITS_STATE = re.compile(
 
 def check(context: Context) -> Iterator[Finding]:
     for site, visits in group_by(context.facts.checkpoints, lambda each: each.site).items():
-        if any(visit.is_safe_here for visit in visits) or is_test_file(site.path):
+        if any(visit.is_safe_here for visit in visits) or is_test(context.project, site):
             continue
         source, call = context.source(site), context.node(site, ast.Call)
         if call is None or context.programs.requires_cuda(site.path):
@@ -51,9 +51,10 @@ def _uses(source: Source, node: ast.expr) -> Iterator[ast.expr]:
     elif isinstance(parent, ast.Assign) and [type(each) for each in parent.targets] == [ast.Name]:
         name = last_name(parent.targets[0])
         scope = next(iter(source.definitions_around(parent)), source.tree)
-        for read in ast.walk(scope):
-            is_read = isinstance(read, ast.Name) and read.id == name and type(read.ctx) is ast.Load
-            if is_read and isinstance(read, ast.Name) and source.start(read) >= source.end(parent):
+        for read in source.spelling(name):
+            if not isinstance(read, ast.Name) or type(read.ctx) is not ast.Load:
+                continue
+            if source.start(read) >= source.end(parent) and scope in source.ancestors(read):
                 yield from _uses(source, read)
     else:
         yield node
@@ -81,12 +82,8 @@ def _is_indifferent(context: Context, source: Source, use: ast.expr) -> bool:
     if call is None or not isinstance(call.func, ast.Attribute):
         return False
     receiver = last_name(call.func.value)
-    project = context.project
-    is_custom = any(
-        b"def load_state_dict" in project.data(path)
-        for path in project.mentioning("load_state_dict")
-    )
-    takes_over = is_custom or "ema" in receiver.lower() or "assign" in ast.unparse(call)
+    assigns = any(keyword.arg == "assign" for keyword in call.keywords)
+    takes_over = assigns or "ema" in receiver.lower() or context.project.defines("load_state_dict")
     return not takes_over and (
         bool(_COPIES_ITS_STATE.search(receiver)) or source.site(call) in context.facts.state_copies
     )

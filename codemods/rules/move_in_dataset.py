@@ -22,7 +22,7 @@ def check(context: Context) -> Iterator[Finding]:
     batches = context.facts.device_batches
     if not any(batch.forks or batch.pins for batch in batches):
         return
-    forks = not any(map(context.project.mentioning, _OTHER_START_METHODS))
+    forks = not any(map(context.project.may_use, _OTHER_START_METHODS))
     faulty = [batch for batch in batches if batch.pins or (batch.forks and forks)]
     for loader, group in group_by(faulty, lambda batch: batch.loader).items():
         sites = sorted({batch.placed for batch in group})

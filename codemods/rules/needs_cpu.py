@@ -22,7 +22,8 @@ def check(context: Context) -> Iterator[Finding]:
     if not faulty:
         return
     visits = group_by(((site, use) for use in uses for site in use.operands), lambda pair: pair[0])
-    for site, group in group_by(faulty, lambda use: _operand(context, use, set(visits))).items():
+    on_host = set(visits)
+    for site, group in group_by(faulty, lambda use: _operand(context, use, on_host)).items():
         use = gravest(group, lambda each: each.device)
         node, category = context.node(site, ast.expr), context.category(use.device, site)
         if node is None or category is None:

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -16,9 +16,9 @@ from codemods.findings import Category, Finding, Fix
 from codemods.rules.support.callers import Callers
 from codemods.rules.support.move_plan import MovePlan
 from codemods.rules.support.programs import Programs
+from codemods.rules.support.signs import is_test
 from codemods.source import Project, Site, Source
 from codemods.source.file import Definition
-from codemods.source.project import is_test_file
 
 _FEEDS_A_LOADER = re.compile(r"[cC]ollat|Dataset$")
 _SHARE_MEMORY = ("as_tensor", "asarray", "from_numpy")  # with the array that they are given
@@ -28,10 +28,17 @@ V = TypeVar("V")
 
 
 class Context:
-    def __init__(self, project: Project, facts: Facts, device_name: str | None = None) -> None:
+    def __init__(
+        self,
+        project: Project,
+        facts: Facts,
+        device_name: str | None = None,
+        paths: Sequence[str] | None = None,
+    ) -> None:
         self.project = project
         self.facts = facts
         self.device_name = device_name  # the user's choice for a new device variable
+        self.paths = project.python_paths if paths is None else paths  # the analysed files
 
     def source(self, site: Site) -> Source:
         return self.project.source(site.path)
@@ -67,7 +74,7 @@ class Context:
         """Of a fault that needs this device. No unseen caller gives tests or collators a GPU."""
         if device is not DeviceKind.FOLLOWED:
             return Category.CRASH
-        if is_test_file(site.path):
+        if is_test(self.project, site):
             return None
         outer = self.source(site).top_statement(site.line)
         return None if _FEEDS_A_LOADER.search(getattr(outer, "name", "")) else Category.LATENT

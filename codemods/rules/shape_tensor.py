@@ -1,109 +1,115 @@
 """A size that is wrapped in a tensor, though it is only ever used as a number."""
 
 import ast
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
 
-from codemods.analysis.facts import SizeTensor
-from codemods.analysis.pytorch.sizes import size_from_shape, wrapped_size
-from codemods.analysis.syntax import dotted, last_name, local_names
+from codemods.analysis.pytorch.tables import DATA_FACTORIES
+from codemods.analysis.syntax import last_name
 from codemods.edits import expressions
 from codemods.findings import Category, Finding
-from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.callers import OutOfSight
-from codemods.rules.support.move_calls import is_move_call
-from codemods.source import Site, Source
+from codemods.rules.rule import Context, Rule, attempt
+from codemods.rules.support.bindings import resolve
+from codemods.rules.support.int_uses import IntUses, is_position, owner_of
+from codemods.source import Source, SourceError
+from codemods.source.scanning import tokens
+from codemods.source.text import whole_word
 
-
-@dataclass(frozen=True)
-class _Candidate:
-    source: Source
-    node: ast.expr
-    used: bool
-    owner: ast.AST | None  # the class whose attribute it is
+_WRAPPERS = {f"torch.{name}" for name in DATA_FACTORIES}
+_INT_TYPES = ("int", "torch.int", "torch.long", "torch.int64", "torch.int32")
+_ALIASES = [re.compile(name + rb"[\s\\]+as[\s\\]+(\w+)") for name in (b"tensor", b"asarray")]
+_MAY_BE_A_SIZE = re.compile(r"(?!\s*\[).*\b(len|shape|size)\b", re.DOTALL)
 
 
 def check(context: Context) -> Iterator[Finding]:
-    candidates = []
-    for site, visits in group_by(context.facts.size_tensors, lambda size: size.site).items():
-        source, node = context.source(site), context.node(site, ast.expr)
-        explained = all(visit.unexplained_uses == 0 for visit in visits)
-        if node is not None and explained and _all_reads_seen(context, visits):
-            owner = _owner(context, source, node, visits)
-            candidates.append(_Candidate(source, node, any(v.used for v in visits), owner))
-    owners = {candidate.owner for candidate in candidates if candidate.used} - {None}
-    for candidate in candidates:
-        if candidate.used or candidate.owner in owners:
-            yield _finding(candidate.source, candidate.node)
+    for path in context.paths:
+        if names := _possible_wrappers(context.project.data(path)):
+            try:
+                source = context.project.source(path)
+            except SourceError:
+                continue  # the analysis reports it
+            yield from _findings(context, source, names)
 
 
-def _owner(
-    context: Context, source: Source, node: ast.expr, visits: list[SizeTensor]
-) -> ast.AST | None:
-    if not any(context.node(site, ast.Attribute) for visit in visits for site in visit.stores):
-        return None
-    return next((d for d in source.definitions_around(node) if isinstance(d, ast.ClassDef)), None)
+def _possible_wrappers(data: bytes) -> list[str]:
+    """The names under which a file may wrap a size. This spares parsing all the others."""
+    aliases = {alias.decode() for pattern in _ALIASES for alias in pattern.findall(data)}
+    text, names = data.decode("latin-1"), []
+    for name in sorted(DATA_FACTORIES | aliases):
+        for call in re.finditer(whole_word(name.encode()).pattern + rb"[\s\\]*\(", data):
+            ends = (t.start for t in tokens(text, call.end()) if t.depth < 0)
+            if _MAY_BE_A_SIZE.match(text, call.end(), next(ends, len(text))):
+                names.append(name)
+                break
+    return names
 
 
-def _all_reads_seen(context: Context, visits: list[SizeTensor]) -> bool:
-    seen = {site for visit in visits for site in (*visit.reads, *visit.stores)}
-    stores = {site for visit in visits for site in visit.stores}
-    try:
-        return all(mention in seen for store in stores for mention in _mentions(context, store))
-    except OutOfSight:
+def _findings(context: Context, source: Source, names: list[str]) -> Iterator[Finding]:
+    suitable = []
+    for callee in (node for name in names for node in source.spelling(name)):
+        call, uses = source.parent(callee), IntUses(context)
+        if isinstance(call, ast.Call) and call.func is callee and _wraps(context, source, call):
+            whole, plain = _with_moves(uses, source, call), source.segment(call.args[0])
+            if _is_shape(call.args[0]):
+                entry = source.parent(whole)
+                if not isinstance(entry, ast.Subscript) or not is_position(entry.slice):
+                    continue
+                whole = _with_moves(uses, source, entry)
+                plain += f"[{source.segment(entry.slice)}]"
+            if uses.suit_an_int(source, whole):
+                targets = getattr(source.parent(whole), "targets", [whole])
+                suitable.append((whole, plain, uses.is_used, owner_of(source, targets[0])))
+    owners = {owner for _, _, is_used, owner in suitable if is_used and owner}
+    for whole, plain, is_used, owner in suitable:
+        if is_used or owner in owners:
+            yield _finding(source, whole, plain)
+
+
+def _wraps(context: Context, source: Source, call: ast.Call) -> bool:
+    """Whether it is `torch.tensor(<a size or a shape>)`, and keeps that an integer."""
+
+    def means(node: ast.expr) -> object:
+        return resolve(context.project, source, node)
+
+    if len(call.args) != 1:
         return False
-
-
-def _mentions(context: Context, store: Site) -> Iterator[Site]:
-    """Everything that may read the variable or attribute that is assigned at this site."""
-    source, target = context.source(store), context.node(store, ast.expr)
-    assert target is not None
-    scopes = source.definitions_around(target)
-    name = last_name(target)
-    if isinstance(target, ast.Name) and scopes:
-        names = (node for node in ast.walk(scopes[0]) if isinstance(node, ast.Name))
-        yield from (source.site(node) for node in names if node.id == name)
-        return
-    for holder, node in context.callers.mentions(name):
-        if isinstance(node, ast.Name):
-            if isinstance(target, ast.Name) and holder is source and not _is_local(holder, node):
-                yield holder.site(node)
-        elif not isinstance(node, ast.expr):
-            if isinstance(target, ast.Name):
-                raise OutOfSight(holder.path)  # it is imported
-        elif not _belongs_elsewhere(holder, node, scopes):
-            yield holder.site(node)
-
-
-def _is_local(source: Source, node: ast.Name) -> bool:
-    functions = (d for d in source.definitions_around(node) if not isinstance(d, ast.ClassDef))
-    return any(node.id in local_names(function) for function in functions)
-
-
-def _belongs_elsewhere(source: Source, node: ast.expr, scopes: Sequence[ast.AST]) -> bool:
-    """Whether the mention is of another class's attribute, or a string that names none."""
-    if isinstance(node, ast.Constant):
-        return last_name(source.parent(node)) != node.value or isinstance(
-            source.parent(node), ast.Subscript
-        )
-    cls = next((d for d in source.definitions_around(node) if isinstance(d, ast.ClassDef)), None)
-    if cls is None or cls in scopes or not (dotted(node) or "").startswith("self."):
-        return False
-    return all(last_name(base) in ("Module", "object", "Dataset") for base in cls.bases)
-
-
-def _finding(source: Source, node: ast.expr) -> Finding:
-    whole = node
-    while is_move_call(call := source.parent(source.parent(whole))):
-        assert isinstance(call, ast.Call)
-        if source.parent(whole) is not call.func:
-            break
-        whole = call
-    shape = size_from_shape(node)
-    if shape is not None and isinstance(node, ast.Subscript):
-        plain = f"{source.segment(shape)}[{source.segment(node.slice)}]"
+    data = call.args[0]
+    if isinstance(data, ast.Subscript):
+        is_size = _is_shape(data.value) and is_position(data.slice)
+    elif isinstance(data, ast.Call) and len(data.args) == 1:
+        is_size = getattr(data.func, "attr", "") == "size" or means(data.func) == "len"
     else:
-        plain = source.segment(wrapped_size(node) or node)
+        is_size = _is_shape(data)
+    return (
+        is_size
+        and means(call.func) in _WRAPPERS
+        and all(
+            keyword.arg == "device"
+            or (keyword.arg == "dtype" and means(keyword.value) in _INT_TYPES)
+            for keyword in call.keywords
+        )
+    )
+
+
+def _is_shape(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        is_method = isinstance(node.func, ast.Attribute) and last_name(node) == "size"
+        return is_method and not node.args and not node.keywords
+    return isinstance(node, ast.Attribute) and node.attr == "shape"
+
+
+def _with_moves(uses: IntUses, source: Source, node: ast.expr) -> ast.expr:
+    while isinstance(method := source.parent(node), ast.Attribute):
+        call = source.parent(method)
+        if not (isinstance(call, ast.Call) and call.func is method):
+            break
+        if not uses.is_plain_move(source, call):
+            break
+        node = call
+    return node
+
+
+def _finding(source: Source, whole: ast.expr, plain: str) -> Finding:
     fix, advice = attempt(f"Use `{plain}`", lambda: [expressions.replace(source, whole, plain)])
     message = f"`{plain}` is wrapped in a tensor, but only used as an int"
     return Finding(Category.IDIOM, source.site(whole), plain, message, (), fix, advice)
@@ -119,9 +125,10 @@ RULE = Rule(
     """,
     limits="""
         Every use, in every file, must take an int just as well: a layer's size, a shape, a slice,
-        a `range`, or arithmetic with a tensor. An attribute that nothing reads is changed only
-        along with a sibling that qualifies. A shape that is used as data stays a tensor. The fix
-        is always safe.
+        a `range`, or arithmetic with what is plainly a tensor. The size is followed through names,
+        attributes of `self`, and plain calls of the project's functions and constructors. An
+        attribute that nothing reads is changed only along with a sibling that qualifies. A shape
+        that is used as data stays a tensor. The fix is always safe.
     """,
     before="""
         import torch

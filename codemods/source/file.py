@@ -1,6 +1,7 @@
 """One Python file or notebook: its tree, and the map from tree positions to its bytes."""
 
 import ast
+import bisect
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -113,6 +114,14 @@ class Source(Text):
         """The variables, attributes, imports and strings, such as "module:name", that end in it."""
         return self._by_name.get(name, [])
 
+    def uses(self, name: str) -> bool:
+        """Whether code spells the name. Docstrings and sentences that end in it do not count."""
+        return any(
+            not isinstance(node, ast.Constant)
+            or (" " not in str(node.value) and not isinstance(self.parent(node), ast.Expr))
+            for node in self.spelling(name)
+        )
+
     def find(self, site: Site, kind: type[N]) -> N | None:
         """The node of this kind that spans exactly `site`."""
         for node in self._by_line.get(site.line, ()):
@@ -138,12 +147,16 @@ class Source(Text):
 
     def top_statement(self, line: int) -> ast.stmt | None:
         """The module's own statement at this line, or else the next."""
-        return next((each for each in self.tree.body if (each.end_lineno or 0) >= line), None)
+        body = self.tree.body
+        index = bisect.bisect_left(body, line, key=lambda each: each.end_lineno or 0)
+        return body[index] if index < len(body) else None
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statement with its siblings."""
         fields = (value for _, value in ast.iter_fields(self.parent(statement)))
-        return next(block for block in fields if isinstance(block, list) and statement in block)
+        blocks = [f for f in fields if isinstance(f, list) and f and isinstance(f[0], ast.stmt)]
+        start = self.start(statement)
+        return next(block for block in reversed(blocks) if self.start(block[0]) <= start)
 
     def definitions_around(self, node: ast.AST) -> list[Definition]:
         """The functions and classes that enclose `node`, innermost first."""

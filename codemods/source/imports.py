@@ -4,12 +4,18 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+
+from codemods.source.scanning import literals
 
 # Their behaviour comes from tables, even where their source is part of the project.
 _NEVER_LOCAL = frozenset({"torch", "numpy", "torchvision"})
 # Starting with a literal makes the scan many times faster than matching whole statements.
-_IMPORT = re.compile(rb"import\b[ \t]*(\([^)]*\)|(?:[^\r\n#;\\]+|\\\r?\n)*)")
+_IMPORT = re.compile(rb"import\b")
+_AFTER_IMPORT = re.compile(
+    rb"[ \t]*(\([^)#]*(?:#[^\r\n]*[\r\n][^)#]*)*\)|(?:[^\r\n#;\\]+|\\\r?\n)*)"
+)
 _BEFORE_IMPORT = re.compile(
     rb"(?:^|[\r;:])[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?\Z"
 )
@@ -21,7 +27,7 @@ _IMPORTED_NAME = re.compile(rb"#[^\r\n]*|([\w.]+)(?:\s+as\s+\w+)?")
 
 
 class ImportGraph:
-    """Edges come from a scan of the text, which may add one but costs no parse."""
+    """Edges come from a scan of the text outside strings and comments, which costs no parse."""
 
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
         self._files = dict.fromkeys(paths)
@@ -124,12 +130,15 @@ class ImportGraph:
 
     def _imported_modules(self, path: str) -> Iterator[str]:
         data = self._read(path).removeprefix(b"\xef\xbb\xbf")
-        for statement in _IMPORT.finditer(data):
-            start = statement.start()
+        spans = _literal_spans(data)
+        literal = (0, 0)  # scanned for only as far as the last import from the project
+        for keyword in _IMPORT.finditer(data):
+            start = keyword.start()
             line = data[data.rfind(b"\n", 0, start) + 1 : start]
-            if (head := _BEFORE_IMPORT.search(line)) is None:
+            head = _BEFORE_IMPORT.search(line)
+            if head is None or (tail := _AFTER_IMPORT.match(data, keyword.end())) is None:
                 continue
-            dots, parent, names = head[1] or b"", head[2] or b"", statement[1]
+            dots, parent, names = head[1] or b"", head[2] or b"", tail[1]
             imported = [name.decode() for name in _IMPORTED_NAME.findall(names) if name]
             if not dots and not parent:
                 found = [self.resolve(path, name) for name in imported]
@@ -137,7 +146,11 @@ class ImportGraph:
                 found = [module, *(self.submodule(module, name) for name in imported)]
             else:
                 continue
-            yield from (module for module in found if module is not None)
+            modules = [module for module in found if module is not None]
+            while modules and literal[1] <= start:
+                literal = next(spans, (len(data), len(data)))
+            if start < literal[0]:
+                yield from modules
 
     @cached_property
     def _importers(self) -> dict[str, list[str]]:
@@ -157,6 +170,11 @@ class ImportGraph:
     def with_importers(self, paths: Iterable[str]) -> list[str]:
         """The paths and all that import them, nearest first."""
         return _reachable(paths, self.importers_of)
+
+
+def _literal_spans(data: bytes) -> Iterator[tuple[int, int]]:
+    with suppress(RecursionError):  # the parser reports such a file
+        yield from ((token.start, token.end) for token in literals(data.decode("latin-1")))
 
 
 def _folders_above(path: str) -> Iterator[str]:

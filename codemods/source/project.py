@@ -1,8 +1,9 @@
 """The files of one project, read and parsed only when asked for."""
 
+import ast
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from codemods.source.errors import SourceError
 from codemods.source.file import Source
@@ -14,7 +15,6 @@ from codemods.source.text import Text, whole_word
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
-_TEST_FILE = re.compile(r"(^|/)(tests?/|test_[^/]*$|conftest\.py$)|_test\.py$")
 
 
 class Project:
@@ -35,6 +35,8 @@ class Project:
         self._stored: dict[str, bytes] = {}
         self._data: dict[str, bytes] = {}
         self._mentions: dict[str, list[str]] = {}
+        self._used: dict[str, bool] = {}
+        self._defined: dict[str, bool] = {}
         self._errors: dict[str, str] = {}
         self._parsed: OrderedDict[str, Text] = OrderedDict()
         self._parsed_bytes = 0
@@ -96,12 +98,45 @@ class Project:
         return source
 
     def mentioning(self, word: str) -> list[str]:
-        """The files, other than C++, in which `word` may occur as a whole word."""
+        """The files, other than C++, in which `word` may occur, if only in a comment."""
         if not word.isascii():
             return self._searched  # its bytes depend on each file's encoding
         if word not in self._mentions:
             self._mentions[word] = self._search(word.encode())
         return self._mentions[word]
+
+    def sources_with(self, word: str, paths: Iterable[str] | None = None) -> Iterator[Source]:
+        """The trees in which to look for a word. No other file is parsed."""
+        for path in self.mentioning(word) if paths is None else paths:
+            if holds_python(path) and (not word.isascii() or word.encode() in self.data(path)):
+                try:
+                    yield self.source(path)
+                except SourceError:
+                    continue
+
+    def may_use(self, name: str) -> bool:
+        """Whether some code uses the name, or a file that has no tree holds it."""
+        if name not in self._used:
+            self._used[name] = any(self._may_use(path, name) for path in self.mentioning(name))
+        return self._used[name]
+
+    def _may_use(self, path: str, name: str) -> bool:
+        if source := next(self.sources_with(name, [path]), None):
+            return source.uses(name)
+        word, lines = whole_word(name.encode()), self.stored(path).splitlines()
+        return any(word.search(line.partition(b"#")[0]) for line in lines)
+
+    def defines(self, name: str) -> bool:
+        """Whether some function or method has this ASCII name."""
+        if name not in self._defined:
+            header = re.compile(rb"def[\s\\]+%s\b" % name.encode())
+            paths = (path for path in self.mentioning(name) if header.search(self.data(path)))
+            self._defined[name] = any(
+                isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
+                for source in self.sources_with(name, paths)
+                for node in ast.walk(source.tree)
+            )
+        return self._defined[name]
 
     def _search(self, needle: bytes) -> list[str]:
         whole = whole_word(needle)
@@ -131,7 +166,3 @@ def _parse(path: str, stored: bytes) -> Text:
     from codemods.source.cpp.file import CppSource  # most runs need no tree-sitter
 
     return CppSource(path, stored)
-
-
-def is_test_file(path: str) -> bool:
-    return _TEST_FILE.search(path) is not None

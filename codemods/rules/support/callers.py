@@ -48,7 +48,7 @@ class Callers:
 
     @cached_property
     def _uses_reflection(self) -> bool:
-        return any(self._project.mentioning(word) for word in _REFLECTION)
+        return any(map(self._project.may_use, _REFLECTION))
 
     def _is_closed(self, definition: Site) -> bool:
         node = self._project.source(definition.path).find(definition, ast.stmt)

@@ -6,12 +6,13 @@ import re
 from codemods.analysis.pytorch.tables import LEGACY_TYPES
 from codemods.analysis.syntax import dotted, last_name
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
+from codemods.rules.support.bindings import binders
 from codemods.rules.support.cuda_sites import CudaSite
 from codemods.rules.support.move_calls import device_argument, is_move_call
+from codemods.rules.support.signs import is_main_test, lines_setting_visible_gpus
 from codemods.source import Project, Source
 
 _DEVICE_NAMES = ("device", "DEVICE", "torch_device")
-VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
 def takes_any_device(site: CudaSite) -> bool:
@@ -115,15 +116,23 @@ def _is_import(statement: ast.stmt) -> bool:
     return isinstance(first, ast.Import | ast.ImportFrom)
 
 
+def _spells_cuda(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, str) and node.value.partition(":")[0] == "cuda"
+    return isinstance(node, ast.Name | ast.Attribute) and last_name(node).endswith("cuda")
+
+
 class DeviceLine:
     """The usual `device = ...` line, for a file that has none."""
 
     def __init__(self, project: Project, source: Source, wanted_name: str | None) -> None:
         self.source = source
+        importers = project.imports.importers_of(source.path)
+        possible = (
+            path for path in importers if re.search(rb"import[\s\\]*\*", project.data(path))
+        )
         star_importers = [
-            project.source(path).tree
-            for path in project.imports.importers_of(source.path)
-            if re.search(rb"import\s*\*", project.data(path))
+            s.tree for s in project.sources_with("import", possible) if binders(s.tree, "*")
         ]
         scopes = [source.tree, *star_importers]
         names = (wanted_name, *_DEVICE_NAMES) if wanted_name else _DEVICE_NAMES
@@ -137,20 +146,18 @@ class DeviceLine:
     def _last_of_preamble(self) -> ast.stmt:
         """The imports, and whatever sets the visible GPUs, which has to come before any probe."""
         last: ast.stmt | None = None
+        settings = lines_setting_visible_gpus(self.source)
         for statement in self.source.tree.body:
-            text = self.source.segment(statement)
+            end = statement.end_lineno or 0
             if isinstance(statement, ast.FunctionDef | ast.ClassDef):
                 is_ready = style.torch_alias(self.source, statement.lineno) is not None
-                if (
-                    is_ready
-                    and VISIBLE_DEVICES not in self.source.text[self.source.end(statement) :]
-                ):
+                if is_ready and not any(line > end for line in settings):
                     break
             elif _is_import(statement):
                 last = statement
-            elif re.search(r"cuda(?!_)", text) or "__main__" in text:
+            elif any(is_main_test(node) or _spells_cuda(node) for node in ast.walk(statement)):
                 break
-            elif VISIBLE_DEVICES in text:
+            elif any(statement.lineno <= line <= end for line in settings):
                 last = statement
         if last is None:
             raise CannotEdit("the file has no imports to put the device under")

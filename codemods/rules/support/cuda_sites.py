@@ -10,7 +10,6 @@ from codemods.analysis.syntax import last_name
 from codemods.analysis.waypoints import FIRST_GPU_KEY, Spelling
 from codemods.rules.support.move_calls import is_move_call, receiver_of
 from codemods.source import Site, Source
-from codemods.source.project import is_test_file
 
 _SAYS_GPU = re.compile(r"cuda|gpu|skip|require", re.IGNORECASE)
 _CATCHES_CUDA_ERRORS = ("", "Exception", "BaseException", "RuntimeError", "AssertionError")
@@ -56,21 +55,10 @@ class CudaSite:
     @property
     def is_deliberate(self) -> bool:
         """Whether the code around it says that a GPU is meant, other than by a plain test."""
-        folder, name = posixpath.split(self.source.path)
-        is_cuda_package = posixpath.basename(folder) in ("cuda", "cudnn", "cublas", "nccl")
-        if is_cuda_package or re.search("cuda|gpu", name, re.IGNORECASE) or self._is_test:
+        folder = posixpath.basename(posixpath.dirname(self.source.path))
+        if folder in ("cuda", "cudnn", "cublas", "nccl"):
             return True
         return any(map(_is_guard, self.source.ancestors(self.node)))
-
-    @property
-    def _is_test(self) -> bool:
-        if not is_test_file(self.source.path):
-            return False
-        in_test = any(
-            d.name.lower().startswith("test") for d in self.source.definitions_around(self.node)
-        )
-        uses_framework = re.search(r"\b(pytest|unittest)\b", self.source.text) is not None
-        return uses_framework or (in_test and "__main__" not in self.source.text)
 
 
 def _is_guard(node: ast.AST) -> bool:

@@ -16,8 +16,10 @@ def device_at(
     source = context.source(waypoint.site)
     around = source.definitions_around(statement)
     function = around[0] if around and not isinstance(around[0], ast.ClassDef) else None
-    candidates = [s for s in context.plan.spellings(waypoint) if s.root not in without]
-    if waypoint.in_module and context.project.mentioning("DataParallel"):  # replicas have none
+    candidates = [
+        s for s in context.plan.spellings(waypoint) if not without or s.root not in without
+    ]
+    if waypoint.in_module and context.project.may_use("DataParallel"):  # replicas have none
         candidates = [s for s in candidates if s.via is not Via.PARAMETERS]
     if function and any(last_name(each).startswith("script") for each in function.decorator_list):
         candidates = [s for s in candidates if s.via in (Via.TENSOR, Via.WEIGHT)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from codemods.analysis import Facts
 from codemods.analysis.waypoints import Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
@@ -60,8 +61,15 @@ class MovePlan:
 
     def visits(self, waypoint: Waypoint) -> list[Waypoint]:
         if not self._visits[waypoint.place]:
-            self._visits[waypoint.place] = [w for w in self._all if w.place == waypoint.place]
+            self._visits[waypoint.place] = self._all_visits.get(waypoint.place, [])
         return self._visits[waypoint.place] or [waypoint]
+
+    @cached_property
+    def _all_visits(self) -> dict[object, list[Waypoint]]:
+        visits: dict[object, list[Waypoint]] = {}
+        for waypoint in self._all:
+            visits.setdefault(waypoint.place, []).append(waypoint)
+        return visits
 
     def obstacle(self, waypoint: Waypoint) -> Note | None:
         return next((visit.pinned for visit in self.visits(waypoint) if visit.pinned), None)
@@ -75,7 +83,7 @@ class MovePlan:
             spelling
             for spelling in _shared(visits)
             if (following is None or spelling.text in following)
-            and (spelling.via is Via.NAME or spelling.root not in unsure)
+            and (not unsure or spelling.via is Via.NAME or spelling.root not in unsure)
         ]
 
     def holds(self, waypoint: Waypoint) -> Holds:
@@ -140,7 +148,7 @@ class MovePlan:
 
 def _shared(visits: list[Waypoint]) -> list[Spelling]:
     known = [visit.spellings for visit in visits if visit.spellings is not None]
-    if not known:
-        return []
+    if len(known) < 2:
+        return list(known[0]) if known else []
     texts = set.intersection(*({spelling.text for spelling in each} for each in known))
     return [spelling for spelling in known[0] if spelling.text in texts]

@@ -4,6 +4,7 @@ import posixpath
 from functools import cached_property
 
 from codemods.analysis import Facts
+from codemods.rules.support.signs import is_main_test
 from codemods.source import Project
 
 
@@ -14,6 +15,7 @@ class Programs:
         self._project = project
         self._requiring = {site.path for site in facts.requires_cuda}
         self._setting_default = {site.path for site in facts.sets_default_device}
+        self._scripts: dict[str, bool] = {}
         self._members: dict[str, frozenset[str]] = {}
         self._containing: dict[str, list[frozenset[str]]] = {}
 
@@ -23,13 +25,23 @@ class Programs:
             starts = [
                 file
                 for file in imports.with_importers([path])
-                if not imports.importers_of(file) or b"__main__" in self._project.data(file)
+                if not imports.importers_of(file) or self._is_script(file)
             ]
             for start in starts or [path]:
                 if start not in self._members:
                     self._members[start] = frozenset(imports.with_imports([start]))
             self._containing[path] = [self._members[start] for start in starts or [path]]
         return self._containing[path]
+
+    def _is_script(self, path: str) -> bool:
+        if path not in self._scripts:
+            self._scripts[path] = any(
+                is_main_test(outer)
+                for source in self._project.sources_with("__main__", [path])
+                for node in source.spelling("__main__")
+                for outer in source.ancestors(node)
+            )
+        return self._scripts[path]
 
     def around(self, paths: set[str]) -> set[str]:
         """All files of the programs that any of these files belongs to."""
@@ -44,7 +56,8 @@ class Programs:
 
     @cached_property
     def _extension_folders(self) -> list[str]:
-        builders = self._project.mentioning("CUDAExtension")
+        sources = self._project.sources_with("CUDAExtension")
+        builders = [source.path for source in sources if source.uses("CUDAExtension")]
         return [posixpath.join("/", posixpath.dirname(path), "") for path in builders]
 
     def has_default_device(self, path: str) -> bool:

@@ -1,3 +1,6 @@
+from codemods import Project
+from codemods.analysis import Facts
+from codemods.rules import RULES, Context
 from tests.support import cases, changes, findings, program
 
 RULE = "shape-tensor"
@@ -81,3 +84,82 @@ def test_an_unread_sibling_goes_along():
 def test_a_read_in_another_file_counts():
     files = program(NET, report="def describe(model):\n    return model.rows.item()\n")
     assert [f.subject for f in findings(files, RULE, targets=["main.py"])] == ["X.shape[1]"]
+
+
+@cases(
+    {
+        "member": ("from torch import tensor as t", "t", 1),
+        "in brackets": ("from torch import (\n    as_tensor as t,\n)", "t", 1),
+        "module": ("import torch as th", "th.tensor", 1),
+        "re-exported": ("import common", "common.torch.tensor", 1),
+        "another library's": ("from lib import tensor", "tensor", 0),
+        "the project's own": ("def tensor(a):\n    return a", "tensor", 0),
+        "numpy": ("", "np.asarray", 0),
+        "bound again": ("from torch import tensor\ntensor = wrap(tensor)", "tensor", 0),
+    }
+)
+def test_the_wrapper_is_known_by_its_import(case):
+    line, wrapper, count = case
+    files = program(f"{line}\n{TABLE}n = {wrapper}(len(X))\nrange(n)", common="")
+    assert len(findings(files, RULE)) == count
+
+
+@cases(
+    {
+        "cast": "n = torch.tensor(len(X)).to(torch.float)\nX / n",
+        "cast by a name": "kind = torch.half\nn = torch.tensor(len(X)).to(kind)\nX / n",
+        "own len": "from lib import len\nrange(torch.tensor(len(X)))",
+        "own range": "from lib import range\nrange(torch.tensor(len(X)))",
+        "own view": "class A:\n    def view(self, n):\n        n.item()\n"
+        "A().view(torch.tensor(len(X)))",
+        "comment": "# range(torch.tensor(len(X)))",
+        "0-dim on the CPU": "torch.ones(()) / torch.tensor(len(X)).to(device)",
+        "unknown operand": "def f(a):\n    return a / torch.tensor(len(X))",
+        "fill value": "torch.full((2,), torch.tensor(len(X)))",
+    }
+)
+def test_look_alikes(case):
+    assert findings(program(TABLE + case), RULE) == []
+
+
+@cases(
+    {
+        "updated in place": "n += 1",
+        "default": "def f(n=n):\n    return n.item()",
+        "lambda": "f = lambda: n.item()",
+        "beside a comprehension": "def f():\n    return [n for n in 'ab'], n.item()",
+        "a comprehension's source": "[n for n in n.view(1)]",
+        "declared global": "def f():\n    global n\n    n = n.float()",
+        "in the callee": "def f(a, b):\n    return b.item()\nf(1, n)",
+        "after a star": "def f(a, b):\n    return b.item()\nf(*[1], n)",
+        "decorated callee": "@torch.jit.script\ndef f(a):\n    return range(a)\nf(n)",
+    }
+)
+def test_one_other_read_is_enough(case):
+    assert findings(program(f"{WIDTH}range(n)\n{case}"), RULE) == []
+
+
+def test_a_variable_of_the_same_name_does_not_count():
+    assert len(findings(program(WIDTH + "range(n)\ndef f(n):\n    return n.item()"), RULE)) == 1
+
+
+@cases({"int": ("range(self.size)", 1), "tensor": ("self.size.item()", 0)})
+def test_a_size_is_followed_into_an_imported_constructor(case):
+    use, count = case
+    nets = f"class Net:\n    def __init__(self, a, b):\n        self.size = b\n        {use}"
+    for call in ("Net(0, n)", "Net(b=n, a=0)"):
+        files = program(f"from nets import Net\n{WIDTH}{call}", nets=nets)
+        assert len(findings(files, RULE)) == count
+
+
+@cases({"getattr": "getattr(net, 'width').item()", "by name": "net.register_buffer('width', 0)"})
+def test_an_attribute_that_a_string_names_stays(case):
+    assert findings(program(NET + case), RULE) == []
+
+
+def test_only_files_that_may_wrap_a_size_are_parsed(monkeypatch):
+    parsed, source = [], Project.source
+    monkeypatch.setattr(Project, "source", lambda *a: parsed.append(a[1]) or source(*a))
+    files = program(WIDTH + "range(n)", other="a = torch.tensor([1, 2]).view(b.shape)")
+    assert len(list(RULES[RULE].check(Context(Project.from_texts(files), Facts())))) == 1
+    assert set(parsed) == {"main.py"}

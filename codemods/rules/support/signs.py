@@ -1,0 +1,90 @@
+"""What a file's tree says about how it is run: as a test, as a script, in forks, on which GPUs."""
+
+import ast
+import re
+from weakref import WeakKeyDictionary
+
+from codemods.analysis.syntax import last_name, own_nodes
+from codemods.source import Project, Site, Source
+
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
+_FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
+_imports_a_framework: WeakKeyDictionary[Source, bool] = WeakKeyDictionary()
+
+
+def is_test(project: Project, site: Site) -> bool:
+    """Whether the file imports a test framework, or the site is in what a runner collects."""
+    source = project.source(site.path)
+    if source not in _imports_a_framework:
+        _imports_a_framework[source] = any(map(_FRAMEWORK.match, imported_names(source)))
+    if _imports_a_framework[source]:
+        return True
+    outer = source.top_statement(site.line)
+    if isinstance(outer, ast.ClassDef):
+        methods = (getattr(member, "name", "") for member in outer.body)
+        is_collected = outer.name.startswith("Test") and any(m.startswith("test") for m in methods)
+    elif isinstance(outer, ast.FunctionDef | ast.AsyncFunctionDef):
+        is_collected = outer.name.startswith("test_")
+    else:
+        return False
+    if not is_collected or site.line < min(n.lineno for n in (outer, *outer.decorator_list)):
+        return False
+    # A program's own `test_epoch` is called by the program; a test, only by the runner.
+    paths = [site.path, *project.imports.importers_of(site.path)]
+    return not any(user.uses(outer.name) for user in project.sources_with(outer.name, paths))
+
+
+def imported_names(source: Source) -> list[str]:
+    """The full names that the module's own statements import, such as `unittest.mock`."""
+    return [
+        f"{'.' * node.level}{node.module or ''}.{alias.name}"
+        if isinstance(node, ast.ImportFrom)
+        else alias.name
+        for node in own_nodes(source.tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    ]
+
+
+def is_main_test(node: ast.AST) -> bool:
+    """Whether it is `__name__ == "__main__"`, or another comparison of the two."""
+    if not isinstance(node, ast.Compare):
+        return False
+    parts = list(ast.walk(node))
+    return "__name__" in map(last_name, parts) and any(
+        isinstance(part, ast.Constant) and part.value == "__main__" for part in parts
+    )
+
+
+def forks(source: Source) -> bool:
+    imported = [node for name in ("Process", "Pool") for node in source.spelling(name)]
+    aliases = [node.asname for node in imported if isinstance(node, ast.alias) and node.asname]
+    named = [*imported, *(node for alias in aliases for node in source.spelling(alias))]
+    starts = any(
+        isinstance(parent := source.parent(node), ast.Call | ast.ClassDef)
+        and (isinstance(parent, ast.ClassDef) or node is parent.func)
+        for node in named
+    )
+    return starts and not source.uses("spawn")
+
+
+def lines_setting_visible_gpus(source: Source) -> list[int]:
+    """In order, the lines that name the environment variable, other than to read it."""
+    return sorted(
+        node.lineno
+        for node in ast.walk(source.tree)
+        if (isinstance(node, ast.keyword) and node.arg == VISIBLE_DEVICES)
+        or (
+            isinstance(node, ast.Constant)
+            and node.value == VISIBLE_DEVICES
+            and not _only_reads(source.parent(node))
+        )
+    )
+
+
+def _only_reads(use: ast.AST) -> bool:
+    if isinstance(use, ast.Call):
+        return last_name(use.func) in ("get", "getenv", "print")
+    if isinstance(use, ast.Subscript):
+        return isinstance(use.ctx, ast.Load)
+    return isinstance(use, ast.Compare | ast.Expr)
