@@ -49,33 +49,15 @@ KNOWN_FAULTS = {
         ["even pairs joined"],
         "package-re-exports-the-unmoved-loss",
     ),
-    "a file's name, or `CUDAExtension` in a comment, is taken to demand a GPU": (
-        ["gpu file names", "comment classes"],
-        """bare-cuda-ignores-chosen-gpu eval-loop-batch-left-on-cpu fresh-model-per-fold
-        hard-coded-cuda-ignores-config-device legacy-constructor-size-or-data
-        model-cuda-repeated-in-loop package-in-src-ignores-its-device""",
-    ),
-    "a class that a comment names is taken to be in use": (
-        ["comment classes"],
-        "gpu-checkpoint-loaded-without-map-location head-resized-after-the-move",
-    ),
     "a module's name decides whether its device is seen": (
-        ["file names"],
+        ["file names", "gpu file names"],
         "hard-coded-cuda-ignores-config-device",
-    ),
-    "an aliased factory gets `.to` in place of `device=`": (
-        ["member aliases"],
-        """arange-from-length-tensor-in-loss confusion-accumulator-left-on-cpu
-        dqn-state-from-numpy-left-on-cpu gan-noise-and-targets-left-on-cpu
-        gru-start-state-made-without-device noise-and-accumulator-made-on-cpu
-        package-in-src-ignores-its-device""",
     ),
     "an aliased function or class is not recognised": (
         ["member aliases"],
-        """bare-cuda-ignores-chosen-gpu device-name-not-in-scope feature-network-moved-on-one-branch
+        """bare-cuda-ignores-chosen-gpu device-name-not-in-scope
         legacy-constructor-size-or-data numpy-metric-given-cuda-tensors
-        remembered-device-ignores-later-move shape-tensors-as-layer-sizes
-        trainer-validation-batch-not-moved""",
+        remembered-device-ignores-later-move trainer-validation-batch-not-moved""",
     ),
 }
 CAUSES = {

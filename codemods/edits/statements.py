@@ -37,7 +37,7 @@ def insert_before(source: Source, statement: ast.stmt, lines: Sequence[str]) -> 
         return splice(source, start, start, "".join(f"{text}; " for text in _inline(lines)))
     indent = indentation(source, statement.lineno)
     block = source.block(statement)
-    index = block.index(statement)
+    index = source.index(statement)
     line = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
     if index:
         floor = (block[index - 1].end_lineno or 0) + 1
@@ -66,7 +66,8 @@ def insert_after(source: Source, statement: ast.stmt, lines: Sequence[str]) -> E
         return splice(source, end, end, "".join(f"; {text}" for text in _inline(lines)))
     line = statement.end_lineno or 0
     # The cells of a notebook may each be indented in their own way.
-    leader = next(s for s in block[block.index(statement) :: -1] if starts_line(source, s))
+    upwards = (block[index] for index in range(source.index(statement), -1, -1))
+    leader = next(each for each in upwards if starts_line(source, each))
     text = _block_text(source, line, indentation(source, leader.lineno), lines)
     if not tail[2]:  # the file has no final line end, and gets none
         text = newline(source, line) + text.rstrip("\r\n")
@@ -118,7 +119,14 @@ def is_bare_guard(node: ast.AST, source: Source) -> bool:
     if not isinstance(node, ast.If) or node.orelse or not source.segment(node).startswith("if"):
         return False
     calls = [n for n in ast.walk(node.test) if isinstance(n, ast.Call | ast.NamedExpr)]
-    return all(source.segment(call).endswith("is_available()") for call in calls)
+    return all(isinstance(call, ast.Call) and _is_probe(source, call) for call in calls)
+
+
+def _is_probe(source: Source, call: ast.Call) -> bool:
+    if isinstance(call.func, ast.Name):
+        aliases = (node for node in source.spelling("is_available") if isinstance(node, ast.alias))
+        return any(call.func.id == (alias.asname or alias.name) for alias in aliases)
+    return getattr(call.func, "attr", "") == "is_available" and not call.args
 
 
 def _replace_with_pass(source: Source, statement: ast.stmt) -> Edit:
@@ -138,7 +146,7 @@ def _remove(source: Source, statement: ast.stmt, doomed: Container[ast.stmt]) ->
             source, start, tail.end(), _block_text(source, statement.lineno, indent, kept)
         )
     block = source.block(statement)
-    index = block.index(statement)
+    index = source.index(statement)
     neighbours = [s for s in block[max(index - 1, 0) : index + 2] if s is not statement]
     if comments(source.segment(statement)) or any(s in doomed for s in neighbours):
         raise CannotEdit("the statement shares its line with another")
@@ -167,7 +175,7 @@ def move_before(source: Source, statement: ast.stmt, anchor: ast.stmt) -> list[E
         raise CannotEdit("indenting it anew would change a string")
     indent = indentation(source, first)
     block = source.block(statement)
-    index = block.index(statement)
+    index = source.index(statement)
     # A comment above goes along only where it cannot be about the statements below as well.
     if index and not source.lines[statement.end_lineno or 0].strip():
         floor = (block[index - 1].end_lineno or 0) + 1

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from codemods.analysis.facts import DeviceChoice
 from codemods.analysis.syntax import parameters
 from codemods.analysis.waypoints import (
     FIRST_GPU_KEY,
@@ -43,12 +44,13 @@ def check(context: Context) -> Iterator[Finding]:
             edits = partial(cuda_rewrites.cuda_call_to, site.source, call, None)
             yield _finding(site, *attempt("Use `.to`, which takes any device", edits))
     fixed = [site for site in reported if not site.takes_a_device]
+    named = group_by((s for s in sites if not s.takes_a_device), lambda site: site.site.path)
+    choices = group_by(context.facts.device_choices, lambda choice: choice.site.path)
     for group, files in _by_program(context, fixed):
-        members = set(group)
-        staying = [
-            s for s in sites if s.site.path in files and s not in members and not s.takes_a_device
-        ]
-        conversion = _Conversion(context, group, staying, files)
+        members, paths = set(group), sorted(files)
+        staying = [site for path in paths for site in named.get(path, []) if site not in members]
+        chosen = [choice for path in paths for choice in choices.get(path, [])]
+        conversion = _Conversion(context, group, staying, files, chosen)
         fix, advice = conversion.attempt()
         for site in group:
             yield _finding(site, fix, advice, conversion.related)
@@ -58,7 +60,7 @@ def _sites(context: Context) -> Iterator[CudaSite]:
     unguarded = (use for use in context.facts.cuda_uses if not use.guarded)
     for site, visits in sorted(group_by(unguarded, lambda use: use.site).items()):
         if any(visit.placed_by for visit in visits) and (node := context.node(site, ast.expr)):
-            yield CudaSite(context.source(site), node, visits)
+            yield CudaSite(context.project, context.source(site), node, visits)
 
 
 def _by_program(context: Context, sites: list[CudaSite]) -> list[tuple[list[CudaSite], set[str]]]:
@@ -87,10 +89,14 @@ class _Conversion:
     """Brings all the hard-coded sites of a program to one device."""
 
     def __init__(
-        self, context: Context, sites: list[CudaSite], staying: list[CudaSite], files: set[str]
+        self,
+        context: Context,
+        sites: list[CudaSite],
+        staying: list[CudaSite],
+        files: set[str],
+        choices: list[DeviceChoice],
     ) -> None:
         self.context, self.sites, self.staying, self.files = context, sites, staying, files
-        choices = [choice for choice in context.facts.device_choices if choice.site.path in files]
         named = (s for site in sites for s in site.spellings() if s.via is Via.NAME)
         self.keys = {choice.key for choice in choices} or {
             spelling.key for spelling in named if spelling.kind is DeviceKind.CHOSEN
@@ -145,7 +151,7 @@ class _Conversion:
         if None in followed:
             line = DeviceLine(self.context.project, sites[0].source, self.context.device_name)
             if any(
-                site.site.line <= line.after.lineno
+                site.source.start(site.node) < line.source.end(line.after)
                 and not site.source.definitions_around(site.node)
                 for site in direct
             ):
@@ -164,8 +170,9 @@ class _Conversion:
 
     def _by_name(self, site: CudaSite) -> str | None:
         for spelling in site.spellings():
-            variants = site.variants(spelling)
-            if spelling.via is Via.NAME and all(self._is_target(each) for _, each in variants):
+            if spelling.via is Via.NAME and all(
+                self._is_target(each) for _, each in site.variants(spelling)
+            ):
                 return spelling.text
         return None
 
@@ -224,8 +231,10 @@ class _Conversion:
             if any(map(signs.forks, sources)):
                 return f"{path} forks, and CUDA cannot be used in a fork once it has been probed"
             source = next(project.sources_with(VISIBLE_DEVICES, [path]), None)
-            lines = signs.lines_setting_visible_gpus(source) if source else []
-            if lines and any(p.path != path or p.end_line < lines[-1] for p in self.probes):
+            settings = signs.settings_of_visible_gpus(source) if source else []
+            if settings and any(
+                p.path != path or (p.end_line, p.end_column) < settings[-1] for p in self.probes
+            ):
                 return f"{path} may set {VISIBLE_DEVICES} after CUDA has been probed"
         return None
 

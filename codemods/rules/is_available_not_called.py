@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 
+from codemods.analysis.syntax import last_name
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding, Fix
 from codemods.rules.rule import Context, Rule
@@ -25,9 +27,16 @@ def _is_called_through_alias(source: Source, node: ast.expr) -> bool:
     parent = source.parent(node)
     if not isinstance(parent, ast.Assign):
         return False
-    aliases = {ast.unparse(target) for target in parent.targets}
-    calls = (each for each in ast.walk(source.tree) if isinstance(each, ast.Call))
-    return any(ast.unparse(call.func) in aliases for call in calls)
+    return any(
+        getattr(source.parent(use), "func", None) is use and ast.unparse(use) == ast.unparse(target)
+        for target in parent.targets
+        for use in map(partial(_whole_lookup, source), source.spelling(last_name(target)))
+    )
+
+
+def _whole_lookup(source: Source, node: ast.AST) -> ast.AST:
+    parent = source.parent(node)
+    return parent if isinstance(parent, ast.Subscript) else node
 
 
 RULE = Rule(

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.syntax import last_name
+from codemods.analysis.syntax import dotted, last_name
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.signs import is_test
-from codemods.source import Source
+from codemods.rules.support.bindings import resolve
+from codemods.rules.support.signs import is_test, words_in
+from codemods.source import Project, Source
 
 _NAMES_A_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|weights|model|pretrain|resume|\bnet", re.I)
 # Entries that are numbers, text or options. A 0-dim tensor among them is legal on the CPU too.
@@ -31,39 +32,39 @@ def check(context: Context) -> Iterator[Finding]:
         source, call = context.source(site), context.node(site, ast.Call)
         if call is None or context.programs.requires_cuda(site.path):
             continue
-        uses = list(_uses(source, call))
+        uses = list(_uses(source, call, set()))
         loads = [use for use in uses if _state_loader(source, use)]
         if not loads and not _is_named_like_a_checkpoint(source, call):
             continue
         only_state = all(_is_indifferent(context, source, use) for use in uses)
-        edits = partial(_map, source, call, always=only_state and bool(loads))
+        edits = partial(_map, context.project, source, call, always=only_state and bool(loads))
         fix, advice = attempt("Add `map_location`", edits)
         message = "a checkpoint that was saved from a GPU cannot be loaded here without one"
         yield Finding(Category.PORTABILITY, site, "torch.load", message, (), fix, advice)
 
 
-def _uses(source: Source, node: ast.expr) -> Iterator[ast.expr]:
+def _uses(source: Source, node: ast.expr, seen: set[ast.AST]) -> Iterator[ast.expr]:
     """The expressions in which the checkpoint, or an entry of it, ends up."""
     parent = source.parent(node)
     if isinstance(parent, ast.Subscript) and node is parent.value:
         if type(parent.ctx) is ast.Load and not _PLAIN_ENTRY.search(_key(parent)):
-            yield from _uses(source, parent)
+            yield from _uses(source, parent, seen)
     elif isinstance(parent, ast.Assign) and [type(each) for each in parent.targets] == [ast.Name]:
         name = last_name(parent.targets[0])
         scope = next(iter(source.definitions_around(parent)), source.tree)
-        for read in source.spelling(name):
-            if not isinstance(read, ast.Name) or type(read.ctx) is not ast.Load:
+        for read in source.spelling(name, scope):
+            if not isinstance(read, ast.Name) or type(read.ctx) is not ast.Load or read in seen:
                 continue
-            if source.start(read) >= source.end(parent) and scope in source.ancestors(read):
-                yield from _uses(source, read)
+            if source.start(read) >= source.end(parent):
+                seen.add(read)
+                yield from _uses(source, read, seen)
     else:
         yield node
 
 
 def _key(entry: ast.Subscript) -> str:
     key = entry.slice
-    is_text = isinstance(key, ast.Constant) and "state" not in str(key.value)
-    return ast.unparse(key).strip("'") if is_text else ""
+    return str(key.value) if isinstance(key, ast.Constant) and "state" not in str(key.value) else ""
 
 
 def _state_loader(source: Source, use: ast.expr) -> ast.Call | None:
@@ -91,14 +92,16 @@ def _is_indifferent(context: Context, source: Source, use: ast.expr) -> bool:
 
 def _is_named_like_a_checkpoint(source: Source, call: ast.Call) -> bool:
     parent = source.parent(call)
-    names = [ast.unparse(parent.targets[0])] if isinstance(parent, ast.Assign) else []
-    return any(_NAMES_A_CHECKPOINT.search(text) for text in [*names, *map(ast.unparse, call.args)])
+    named = [*call.args, *(parent.targets[:1] if isinstance(parent, ast.Assign) else ())]
+    return any(_NAMES_A_CHECKPOINT.search(word) for each in named for word in words_in(each))
 
 
-def _map(source: Source, call: ast.Call, *, always: bool) -> list[Edit]:
+def _map(project: Project, source: Source, call: ast.Call, *, always: bool) -> list[Edit]:
     location = style.quoted(source, "cpu")
     if not always:  # the tensors may be wanted where they were saved, wherever that is possible
-        torch = ast.unparse(call.func).rpartition(".")[0] or style.torch_alias(source, call.lineno)
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else call.func
+        is_torch = resolve(project, source, owner) == "torch"
+        torch = dotted(owner) if is_torch else style.torch_alias(source, call.lineno)
         if not torch:
             raise CannotEdit("the file does not import torch")
         location = f"None if {torch}.cuda.is_available() else {location}"

@@ -24,10 +24,12 @@ def check(context: Context) -> Iterator[Finding]:
         return
     forks = not any(map(context.project.may_use, _OTHER_START_METHODS))
     faulty = [batch for batch in batches if batch.pins or (batch.forks and forks)]
+    by_site = group_by(batches, lambda batch: batch.placed)
+    taken = Counter(context.facts.loader_moves)
     for loader, group in group_by(faulty, lambda batch: batch.loader).items():
         sites = sorted({batch.placed for batch in group})
-        affected = [batch for batch in batches if batch.placed in sites]
-        edits = partial(_move_in_loops, context, sites, affected)
+        affected = [batch for site in sites for batch in by_site[site]]
+        edits = partial(_move_in_loops, context, sites, affected, taken)
         fix, advice = attempt("Move the batch in the loop that takes it", edits)
         problem = "only CPU tensors can be pinned" if group[0].pins else "workers cannot use CUDA"
         for site in sites:
@@ -39,7 +41,9 @@ def check(context: Context) -> Iterator[Finding]:
             yield Finding(Category.CRASH, site, name, message, related, fix, advice)
 
 
-def _move_in_loops(context: Context, sites: list[Site], batches: list[DeviceBatch]) -> list[Edit]:
+def _move_in_loops(
+    context: Context, sites: list[Site], batches: list[DeviceBatch], taken: Counter[Site]
+) -> list[Edit]:
     if not all(batch.names for batch in batches):
         raise CannotEdit("a loop does not unpack the batch into plain names")
     edits = []
@@ -49,7 +53,7 @@ def _move_in_loops(context: Context, sites: list[Site], batches: list[DeviceBatc
             raise CannotEdit(f"{source.describe_line(site.line)} does more than move the result")
         edits.append(expressions.drop_method_call(source, call))
     looped = Counter(batch.placed for batch in batches)
-    if any(context.facts.loader_moves.count(site) > looped[site] for site in sites):
+    if any(taken[site] > looped[site] for site in sites):
         raise CannotEdit("the batches are also taken in other ways than by a loop")
     names = {waypoint.place: waypoint for batch in batches for waypoint in batch.names}
     return [*edits, *move_edits(context, sorted(names.values(), key=lambda each: each.site))]
@@ -61,8 +65,8 @@ def _is_returned(source: Source, move: ast.Call) -> bool:
     if isinstance(parent, ast.Assign) and isinstance(name := parent.targets[0], ast.Name):
         later = [
             node
-            for node in ast.walk(source.definitions_around(move)[0])
-            if isinstance(node, ast.Name) and node.id == name.id and node.lineno > move.lineno
+            for node in source.spelling(name.id, source.definitions_around(move)[0])
+            if isinstance(node, ast.Name) and source.start(node) >= source.end(move)
         ]
         return all(_is_in_result(source, node) for node in later)
     return _is_in_result(source, move)

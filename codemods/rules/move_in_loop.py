@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from codemods.analysis.facts import ModuleMove
 from codemods.analysis.syntax import own_nodes
@@ -15,6 +16,7 @@ from codemods.source import Source
 
 _Loop = ast.For | ast.AsyncFor | ast.While
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
+_first_jumps: WeakKeyDictionary[ast.AST, int] = WeakKeyDictionary()
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -56,14 +58,21 @@ def _with_guard(source: Source, statement: ast.stmt, *, guarded: bool) -> ast.st
 def _outermost_loop(source: Source, lifted: ast.stmt, visits: list[ModuleMove]) -> ast.stmt | None:
     """The outermost loop whose every round reaches the statement and leaves it the same."""
     found, inner = None, lifted
-    while isinstance(loop := source.parent(inner), _Loop) and inner in loop.body:
-        earlier = loop.body[: loop.body.index(inner)]
-        skips = any(isinstance(n, _JUMPS) for each in earlier for n in (each, *own_nodes(each)))
+    while isinstance(loop := source.parent(inner), _Loop) and source.block(inner) is loop.body:
+        skips = _first_jump(loop) < source.index(inner)
         invariant = all(source.site(loop) in visit.invariant_in for visit in visits)
         if skips or not invariant or _changes_guard([loop], lifted):
             break
         found = inner = loop
     return found
+
+
+def _first_jump(loop: _Loop) -> int:
+    """The index of the first statement that may end a round early."""
+    if loop not in _first_jumps:
+        jumps = (any(isinstance(n, _JUMPS) for n in (s, *own_nodes(s))) for s in loop.body)
+        _first_jumps[loop] = [*jumps, True].index(True)
+    return _first_jumps[loop]
 
 
 def _changes_guard(code_between: list[ast.stmt], lifted: ast.stmt) -> bool:
@@ -84,14 +93,14 @@ def _changes_guard(code_between: list[ast.stmt], lifted: ast.stmt) -> bool:
 def _optimizer(
     source: Source, loop: ast.stmt, lifted: ast.stmt, visits: list[ModuleMove]
 ) -> ast.stmt | None:
-    block = source.block(loop)
-    before = block[: block.index(loop)]
-    for index, statement in enumerate(before):
-        if all(visit.optimizer == source.site(statement) for visit in visits):
-            between = before[index:]
-            leaves = any(isinstance(n, _JUMPS) for each in between for n in own_nodes(each))
-            return None if leaves or _changes_guard(between, lifted) else statement
-    return None
+    site, block = visits[0].optimizer, source.block(loop)
+    statement = source.find(site, ast.stmt) if site else None
+    if statement is None or any(visit.optimizer != site for visit in visits):
+        return None
+    is_beside = source.block(statement) is block
+    between = block[source.index(statement) : source.index(loop)] if is_beside else []
+    leaves = any(isinstance(n, _JUMPS) for each in between for n in own_nodes(each))
+    return None if not between or leaves or _changes_guard(between, lifted) else statement
 
 
 RULE = Rule(

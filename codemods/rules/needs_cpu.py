@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from codemods.analysis.facts import HostUse
-from codemods.analysis.syntax import own_nodes
+from codemods.analysis.syntax import dotted
 from codemods.analysis.waypoints import DeviceKind, Holds, Note
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
+from codemods.rules.support.bindings import scope_of
 from codemods.rules.support.move_edits import item_name
 from codemods.rules.support.wording import code, placement
 from codemods.source import Site
@@ -57,11 +58,11 @@ def _operand(context: Context, use: HostUse, on_host: set[Site]) -> Site:
         around = source.definitions_around(name) if name else []
         if name is None or not around:
             return site
-        for read in own_nodes(around[0]):
-            is_read = isinstance(read, ast.Name) and read.id == name.id
-            if is_read and isinstance(read, ast.Name) and source.site(read) not in on_host:
+        for read in source.spelling(name.id, around[0]):
+            if isinstance(read, ast.Name) and source.site(read) not in on_host:
                 parent = source.parent(read)
-                if not (isinstance(parent, ast.Call) and ast.unparse(parent.func) == "len"):
+                is_measured = isinstance(parent, ast.Call) and dotted(parent.func) == "len"
+                if not is_measured and scope_of(source, read) is scope_of(source, name):
                     return site
     return use.operands[-1]
 

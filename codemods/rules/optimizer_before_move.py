@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from codemods.analysis.facts import StaleOptimizer
+from codemods.analysis.syntax import last_name
 from codemods.analysis.waypoints import Note
 from codemods.edits import CannotEdit, Edit, statements
 from codemods.findings import Category, Finding
@@ -38,11 +39,15 @@ def _reorder(context: Context, first: StaleOptimizer, visits: list[StaleOptimize
         assert isinstance(guard, ast.If)
         move = guard
     block = source.block(move)
-    earlier = block[: block.index(move)]
-    anchor = next((s for s in earlier if any(map(source.site(s).contains, first.state_made))), None)
-    if anchor is None:
+    made = filter(None, (source.find(site, ast.AST) for site in first.state_made))
+    around = (s for node in made for s in (node, *source.ancestors(node)))
+    starts = [
+        source.index(s) for s in around if isinstance(s, ast.stmt) and source.block(s) is block
+    ]
+    between = block[min(starts, default=len(block)) : source.index(move)]
+    if not between:
         raise CannotEdit("the move and the optimizer are in different blocks")
-    between = earlier[earlier.index(anchor) :]
+    anchor = between[0]
     if all(visit.unused_between for visit in visits) and not _stored(between) & _loaded([move]):
         return statements.move_before(source, move, anchor)
     return _sink(source, anchor, between[1:], move)
@@ -55,10 +60,10 @@ def _sink(source: Source, anchor: ast.stmt, between: list[ast.stmt], move: ast.s
     if not isinstance(call, ast.Call) or move is block[-1]:
         raise CannotEdit("the move depends on the statements in between")
     optimizer = _stored([anchor]) or _loaded([call.func])
-    calls_own = isinstance(anchor, ast.Assign) or ast.unparse(call.func).endswith("load_state_dict")
+    calls_own = isinstance(anchor, ast.Assign) or last_name(call) == "load_state_dict"
     if not calls_own or optimizer & _loaded(between) or _stored(between) & _loaded([anchor]):
         raise CannotEdit("the move depends on the statements in between")
-    return statements.move_before(source, anchor, block[block.index(move) + 1])
+    return statements.move_before(source, anchor, block[source.index(move) + 1])
 
 
 def _paths(nodes: list[ast.stmt] | list[ast.expr], kind: type[ast.expr_context]) -> set[str]:

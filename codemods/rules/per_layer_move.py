@@ -1,6 +1,7 @@
 """Layers that are moved one by one."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 
 from codemods.analysis.facts import Construction, ModuleMove
@@ -60,13 +61,13 @@ def _collapsible(
 ) -> Iterator[tuple[list[Site], Site]]:
     by_statement = group_by(context.facts.constructions, lambda built: built.last)
     refused = {site for built in by_statement.pop(None, []) for site in built.moves}
+    moves = {last: {s for b in group for s in b.moves} for last, group in by_statement.items()}
+    owners = Counter(site for sites in (refused, *moves.values()) for site in sites)
     for last, constructions in by_statement.items():
-        sites = sorted({site for built in constructions for site in built.moves})
-        others = (b for key, group in by_statement.items() if key != last for b in group)
-        shared = refused | {site for built in others for site in built.moves}
+        sites = sorted(moves[last])
         # Only a construction with unknown arguments takes every branch of the constructor.
         is_general = any(built.from_unseen_caller for built in constructions)
-        is_alone = not shared.intersection(sites) and len(sites) > 1
+        is_alone = len(sites) > 1 and all(owners[site] == 1 for site in sites)
         if last and is_general and is_alone and _moves_nothing_else(context, last, constructions):
             yield sites, last
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from codemods.analysis import Facts
-from codemods.analysis.syntax import last_name
 from codemods.analysis.waypoints import DeviceKind, Stop, Waypoint
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
+from codemods.rules.support.bindings import callee_name
 from codemods.rules.support.callers import Callers
 from codemods.rules.support.move_plan import MovePlan
 from codemods.rules.support.programs import Programs
@@ -46,6 +46,14 @@ class Context:
     def node(self, site: Site, kind: type[N]) -> N | None:
         return self.source(site).find(site, kind)
 
+    def callee_name(self, site: Site) -> str:
+        node = self.node(site, ast.expr)
+        return callee_name(self.project, self.source(site), node) if node else ""
+
+    @cached_property
+    def module_moves(self) -> list[Site]:
+        return sorted({move.site for move in self.facts.module_moves})
+
     @cached_property
     def programs(self) -> Programs:
         return Programs(self.project, self.facts)
@@ -63,7 +71,8 @@ class Context:
         source = self.source(visits[0].site)
         if node is None or _runs_at_definition(source, node):
             return False
-        if last_name(node) in _SHARE_MEMORY and any(visit.mutated for visit in visits):
+        is_mutated = any(visit.mutated for visit in visits)
+        if is_mutated and self.callee_name(visits[0].site) in _SHARE_MEMORY:
             return False
         function = next(iter(source.definitions_around(node)), None)
         if function is None or not any(visit.returned for visit in visits):

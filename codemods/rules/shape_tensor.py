@@ -1,7 +1,6 @@
 """A size that is wrapped in a tensor, though it is only ever used as a number."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from codemods.analysis.pytorch.tables import DATA_FACTORIES
@@ -11,37 +10,18 @@ from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt
 from codemods.rules.support.bindings import resolve
 from codemods.rules.support.int_uses import IntUses, is_position, owner_of
-from codemods.source import Source, SourceError
-from codemods.source.scanning import tokens
-from codemods.source.text import whole_word
+from codemods.source import Source
 
 _WRAPPERS = {f"torch.{name}" for name in DATA_FACTORIES}
 _INT_TYPES = ("int", "torch.int", "torch.long", "torch.int64", "torch.int32")
-_ALIASES = [re.compile(name + rb"[\s\\]+as[\s\\]+(\w+)") for name in (b"tensor", b"asarray")]
-_MAY_BE_A_SIZE = re.compile(r"(?!\s*\[).*\b(len|shape|size)\b", re.DOTALL)
+_SIZE_WORDS = ("len", "shape", "size")
 
 
 def check(context: Context) -> Iterator[Finding]:
-    for path in context.paths:
-        if names := _possible_wrappers(context.project.data(path)):
-            try:
-                source = context.project.source(path)
-            except SourceError:
-                continue  # the analysis reports it
-            yield from _findings(context, source, names)
-
-
-def _possible_wrappers(data: bytes) -> list[str]:
-    """The names under which a file may wrap a size. This spares parsing all the others."""
-    aliases = {alias.decode() for pattern in _ALIASES for alias in pattern.findall(data)}
-    text, names = data.decode("latin-1"), []
-    for name in sorted(DATA_FACTORIES | aliases):
-        for call in re.finditer(whole_word(name.encode()).pattern + rb"[\s\\]*\(", data):
-            ends = (t.start for t in tokens(text, call.end()) if t.depth < 0)
-            if _MAY_BE_A_SIZE.match(text, call.end(), next(ends, len(text))):
-                names.append(name)
-                break
-    return names
+    project = context.project
+    names = sorted({alias for name in DATA_FACTORIES for alias in project.aliases(name)})
+    for source in project.sources_calling(names, _SIZE_WORDS, context.paths):
+        yield from _findings(context, source, names)
 
 
 def _findings(context: Context, source: Source, names: list[str]) -> Iterator[Finding]:

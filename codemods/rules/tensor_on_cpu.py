@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from codemods.analysis.pytorch import tables
-from codemods.analysis.syntax import last_name
 from codemods.analysis.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding, Fix
@@ -130,7 +129,7 @@ def _pass_device(context: Context, waypoint: Waypoint) -> list[Edit]:
 
 def _place(context: Context, waypoint: Waypoint) -> list[Edit]:
     source, call, device = _call_and_device(context, waypoint)
-    name, keywords = last_name(call), {keyword.arg for keyword in call.keywords}
+    name, keywords = context.callee_name(waypoint.site), {keyword.arg for keyword in call.keywords}
     # On a GPU, `device=` draws other numbers, and refuses a CPU generator.
     keeps_stream = name in tables.RANDOM_FACTORIES and (
         "generator" in keywords

@@ -10,9 +10,10 @@ from codemods.edits import CannotEdit, Edit, expressions, statements, style
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
+from codemods.rules.support.bindings import resolve
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import evidence
-from codemods.source import Source
+from codemods.source import Project, Source
 
 _UNSAFE = "the layers gain `state_dict` keys, get trained, and follow `eval()`"
 _METHODS = {
@@ -33,7 +34,7 @@ def check(context: Context) -> Iterator[Finding]:
         source, target = context.source(site), context.node(site, ast.Attribute)
         if target is None:
             continue
-        edits = partial(_register, source, target, [container for container, _ in group])
+        edits = partial(_register, context.project, source, target, [each for each, _ in group])
         fix, advice = attempt(f"Register the layers of `{target.attr}`", edits, _UNSAFE)
         yield Finding(
             context.category(conflict.device, site) or Category.LATENT,
@@ -46,14 +47,16 @@ def check(context: Context) -> Iterator[Finding]:
         )
 
 
-def _register(source: Source, target: ast.Attribute, seen: list[PlainContainer]) -> list[Edit]:
+def _register(
+    project: Project, source: Source, target: ast.Attribute, seen: list[PlainContainer]
+) -> list[Edit]:
     statement = source.parent(target)
     cls = next((d for d in source.definitions_around(target) if type(d) is ast.ClassDef), None)
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or not statement.value or not cls:
         raise CannotEdit("it is not set by a plain assignment in its class")
     if not all(container.only_layers for container in seen):
         raise CannotEdit("it holds other things too, or layers that are registered already")
-    uses = [n for n in ast.walk(cls) if isinstance(n, ast.Attribute) and n.attr == target.attr]
+    uses = [n for n in source.spelling(target.attr, cls) if isinstance(n, ast.Attribute)]
     uses.remove(target)
     value = statement.value
     is_dict = seen[0].keys is not None
@@ -61,7 +64,7 @@ def _register(source: Source, target: ast.Attribute, seen: list[PlainContainer])
         each.keys and all(key.isidentifier() and key not in _RESERVED_KEYS for key in each.keys)
         for each in seen
     )
-    if is_dict and not is_named and _is_empty(value):
+    if is_dict and not is_named and _is_empty(project, source, value):
         return list(_add_each(source, target, uses))
     if is_dict and not is_named:
         raise CannotEdit("`nn.ModuleDict` takes only names as keys")
@@ -73,7 +76,7 @@ def _register(source: Source, target: ast.Attribute, seen: list[PlainContainer])
     if isinstance(value, ast.Name) and _is_used_later(source, value, statement):
         raise CannotEdit(f"`{value.id}` is used again after it is stored")
     container = f"{_nn(source)}.{kind}"
-    if _is_empty(value):
+    if _is_empty(project, source, value):
         return [expressions.replace(source, value, f"{container}()")]
     if isinstance(value, ast.Tuple) and source.segment(value)[-1] != ")":
         raise CannotEdit("the tuple has no brackets")
@@ -81,14 +84,18 @@ def _register(source: Source, target: ast.Attribute, seen: list[PlainContainer])
     return [splice(source, start, start, f"{container}("), splice(source, end, end, ")")]
 
 
-def _is_empty(value: ast.expr) -> bool:
-    return ast.unparse(value) in ("[]", "{}", "list()", "dict()", "OrderedDict()")
+def _is_empty(project: Project, source: Source, value: ast.expr) -> bool:
+    if isinstance(value, ast.Call) and not value.args and not value.keywords:
+        return resolve(project, source, value.func) in ("list", "dict", "collections.OrderedDict")
+    if isinstance(value, ast.Dict):
+        return not value.keys
+    return isinstance(value, ast.List) and not value.elts
 
 
 def _is_used_later(source: Source, name: ast.Name, statement: ast.stmt) -> bool:
     return any(
-        isinstance(node, ast.Name) and node.id == name.id and node.lineno > statement.lineno
-        for node in ast.walk(source.definitions_around(statement)[0])
+        isinstance(node, ast.Name) and source.start(node) >= source.end(statement)
+        for node in source.spelling(name.id, source.definitions_around(statement)[0])
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from codemods.analysis.facts import AttributeStore
-from codemods.analysis.syntax import dotted, last_name
+from codemods.analysis.syntax import dotted
 from codemods.analysis.waypoints import Conflict, DeviceKind, Note, Stop, Waypoint
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.edits.splice import splice
@@ -15,6 +15,8 @@ from codemods.rules.support.wording import evidence
 from codemods.source import Source
 
 _LEARNED_NAME = re.compile(r"weight|bias|embed|^[wWbU]\d?$|^[wW]_|query|token")
+_RANDOM = ("rand", "empty", "normal", "uniform_")
+_TAKE_WEIGHTS = ("embedding", "linear", "conv")
 _LINE_LIMIT = 100
 
 
@@ -26,13 +28,15 @@ def check(context: Context) -> Iterator[Finding]:
         if last.root.stop is Stop.ATTRIBUTE
     ]
     stores = group_by(context.facts.attribute_stores, lambda store: store.first)
+    hazards = group_by(context.facts.buffer_hazards, lambda hazard: hazard.attribute)
     for group in group_by(pairs, lambda pair: _attribute(context, pair[1].root)).values():
         conflict, last = gravest(group, lambda pair: pair[0].device)
         firsts = {waypoint.root.site for _, waypoint in group}
         movable = all(context.plan.choice(waypoint) for _, waypoint in group)
         known = [store for first in sorted(firsts) for store in stores.get(first, [])]
         if any(store.in_constructor for store in known):
-            yield _finding(context, conflict, last.root, known, movable=movable)
+            notes = [each.note for first in sorted(firsts) for each in hazards.get(first, [])]
+            yield _finding(context, conflict, last.root, known, notes, movable=movable)
 
 
 def _attribute(context: Context, waypoint: Waypoint) -> tuple[object, ...]:
@@ -51,14 +55,12 @@ def _finding(
     conflict: Conflict,
     waypoint: Waypoint,
     stores: list[AttributeStore],
+    hazards: list[Note],
     *,
     movable: bool,
 ) -> Finding:
     site, name = min(store.first for store in stores), waypoint.text
     related = evidence(context.project, conflict)
-    hazards = [
-        h.note for h in context.facts.buffer_hazards if h.attribute in {s.first for s in stores}
-    ]
     fix = None
     if any(store.needs_gradient for store in stores):
         advice: str | None = f"It needs a gradient: wrap it in `nn.Parameter` to train `{name}`"
@@ -84,10 +86,13 @@ def _finding(
 
 def _looks_learned(context: Context, conflict: Conflict, waypoint: Waypoint) -> bool:
     source, node = context.source(waypoint.site), context.node(waypoint.site, ast.expr)
-    use = context.node(conflict.site, ast.Call)
-    made = ast.unparse(source.statement(node)) if node else ""
-    is_random = bool(re.search(r"\b(randn?|empty|normal_?|uniform_|FloatTensor\(\w+,)", made))
-    as_weight = use is not None and bool(re.match("embedding|linear|conv", last_name(use)))
+    calls = [n for n in ast.walk(source.statement(node)) if isinstance(n, ast.Call)] if node else []
+    made = ((context.callee_name(source.site(call)), len(call.args)) for call in calls)
+    is_random = any(
+        name.startswith(_RANDOM) or (name == "FloatTensor" and count > 1) for name, count in made
+    )
+    is_call = context.node(conflict.site, ast.Call) is not None
+    as_weight = is_call and context.callee_name(conflict.site).startswith(_TAKE_WEIGHTS)
     return is_random and (as_weight or bool(_LEARNED_NAME.search(waypoint.text)))
 
 
@@ -105,7 +110,7 @@ def _register(context: Context, name: str, stores: list[AttributeStore]) -> Iter
     if any(_defines(member, name) for member in cls.body):
         raise CannotEdit("the class has a member of the same name")
     seen = {store.site for store in stores}
-    for target in _assignments(cls, name):
+    for target in _assignments(source, cls, name):
         statement = source.parent(target)
         if isinstance(statement, ast.AugAssign):
             continue
@@ -126,13 +131,9 @@ def _defines(member: ast.stmt, name: str) -> bool:
     return getattr(member, "name", None) == name or name in map(dotted, targets)
 
 
-def _assignments(cls: ast.ClassDef, name: str) -> Iterator[ast.Attribute]:
-    for node in ast.walk(cls):
-        if (
-            isinstance(node, ast.Attribute)
-            and node.attr == name
-            and isinstance(node.ctx, ast.Store)
-        ):
+def _assignments(source: Source, cls: ast.ClassDef, name: str) -> Iterator[ast.Attribute]:
+    for node in source.spelling(name, cls):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             yield node
 
 
@@ -144,8 +145,10 @@ def _as_buffer(source: Source, target: ast.Attribute, method: ast.stmt) -> list[
     ):
         raise CannotEdit("it is not set by a plain assignment")
     assert isinstance(statement, ast.Assign | ast.AnnAssign)
-    calls = (node for node in ast.walk(method) if isinstance(node, ast.Call))
-    if any(last_name(call) == "__init__" and call.lineno > target.lineno for call in calls):
+    calls = (
+        node for node in source.spelling("__init__", method) if isinstance(node, ast.Attribute)
+    )
+    if any(source.start(call) > source.start(target) for call in calls):
         raise CannotEdit("it is set before `super().__init__()`")
     if statement.value is None:
         return []

@@ -17,15 +17,16 @@ from codemods.rules.support.wording import code, placement
 
 def check(context: Context) -> Iterator[Finding]:
     facts = context.facts
+    uses = group_by(facts.cuda_uses, lambda use: use.site)
+    selecting = {site.path for site in facts.selects_gpu}
     for site, clashes in group_by(facts.gpu_clashes, lambda clash: clash.first).items():
         source, call = context.source(site), context.node(site, ast.Call)
-        visits = [use for use in facts.cuda_uses if use.site == site]
+        visits = uses.get(site, [])
         if call is None or call.args or not visits or any(v.key != FIRST_GPU_KEY for v in visits):
             continue
-        files = context.programs.around({site.path})
-        if any(selection.path in files for selection in facts.selects_gpu):
+        if any(program & selecting for program in context.programs.containing(site.path)):
             continue
-        bare = CudaSite(source, call, visits)
+        bare = CudaSite(context.project, source, call, visits)
         is_guarded = all(visit.guarded for visit in visits) or bare.is_deliberate
         if not is_guarded and not context.programs.requires_cuda(site.path):
             continue  # it fails without a GPU too, which is `hard-coded-cuda`

@@ -108,11 +108,19 @@ class Source(Text):
         for node in self._parents:
             if name := _last_name(node):
                 index.setdefault(name, []).append(node)
+        for nodes in index.values():
+            nodes.sort(key=position)
         return index
 
-    def spelling(self, name: str) -> list[ast.AST]:
+    def spelling(self, name: str, within: ast.AST | None = None) -> list[ast.AST]:
         """The variables, attributes, imports and strings, such as "module:name", that end in it."""
-        return self._by_name.get(name, [])
+        nodes = self._by_name.get(name, [])
+        if not isinstance(within, ast.expr | ast.stmt):
+            return nodes
+        start = min(map(position, (within, *getattr(within, "decorator_list", ()))))
+        end = (within.end_lineno or 0, within.end_col_offset or 0)
+        first, last = (bisect.bisect_left(nodes, each, key=position) for each in (start, end))
+        return nodes[first:last]
 
     def uses(self, name: str) -> bool:
         """Whether code spells the name. Docstrings and sentences that end in it do not count."""
@@ -158,6 +166,10 @@ class Source(Text):
         start = self.start(statement)
         return next(block for block in reversed(blocks) if self.start(block[0]) <= start)
 
+    def index(self, statement: ast.stmt) -> int:
+        """Of the statement in its block."""
+        return bisect.bisect_left(self.block(statement), position(statement), key=position)
+
     def definitions_around(self, node: ast.AST) -> list[Definition]:
         """The functions and classes that enclose `node`, innermost first."""
         return [n for n in self.ancestors(node) if isinstance(n, Definition)]
@@ -197,6 +209,11 @@ class Source(Text):
                 end = magic.end_column if index == magic.end_line - 1 else len(lines[index])
                 lines[index] = re.sub("['\"]", " ", lines[index][:end]) + lines[index][end:]
         return "".join(lines)
+
+
+def position(node: ast.AST) -> tuple[int, int]:
+    """Orders nodes by where they start, even on one line."""
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
 def _last_name(node: ast.AST) -> str | None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from codemods.analysis.syntax import last_name
 from codemods.source import Project, Source, SourceError
 from codemods.source.file import Definition
 
@@ -84,6 +85,15 @@ def resolve(project: Project, source: Source, node: ast.expr) -> str | Defined |
     scope = scope_of(source, node)
     found = _lookup(project, Defined(source, scope), node.id, 0)
     return found or (None if binders(scope, node.id) else node.id)
+
+
+def callee_name(project: Project, source: Source, node: ast.AST) -> str:
+    """The last name of what is called or read, as its library spells it."""
+    callee = node.func if isinstance(node, ast.Call) else node
+    found = resolve(project, source, callee) if isinstance(callee, ast.Name) else None
+    if isinstance(found, Defined):
+        return getattr(found.node, "name", last_name(node))
+    return found.rpartition(".")[2] if found else last_name(node)
 
 
 def _lookup(project: Project, scope: Defined, name: str, depth: int) -> str | Defined | None:

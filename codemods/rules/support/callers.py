@@ -24,6 +24,7 @@ class Callers:
         self._followed = set(facts.followed_calls)
         self._lost = set(facts.lost_definitions)
         self._verdicts: dict[Site, bool] = {}
+        self._names: dict[str, bool] = {}
 
     def mentions(self, name: str) -> Iterator[tuple[Source, ast.AST]]:
         """Each node of the project that spells the name. Raises `OutOfSight`."""
@@ -57,12 +58,23 @@ class Callers:
             return False
         if isinstance(node, ast.ClassDef) and node.decorator_list:
             return False
-        return all(self._is_accounted_for(*mention) for mention in self.mentions(node.name))
+        if node.name not in self._names:  # many classes have a method of one name
+            mentions = self._under_any_alias(node.name)
+            self._names[node.name] = all(self._is_accounted_for(*each) for each in mentions)
+        return self._names[node.name]
+
+    def _under_any_alias(self, name: str) -> Iterator[tuple[Source, ast.AST]]:
+        names = [name]
+        for each in names:
+            for source, node in self.mentions(each):
+                if isinstance(node, ast.alias) and node.asname and node.asname not in names:
+                    names.append(node.asname)
+                yield source, node
 
     def _is_accounted_for(self, source: Source, node: ast.AST) -> bool:
         parent = source.parent(node)
         if isinstance(node, ast.alias):
-            return node.asname is None and not source.path.endswith("__init__.py")
+            return not source.path.endswith("__init__.py")  # a package exports what it imports
         if isinstance(node, ast.Constant):
             is_docstring = isinstance(parent, ast.Expr)
             return is_docstring or (isinstance(parent, ast.Dict) and node in parent.keys)
@@ -88,7 +100,7 @@ class Callers:
             node is statement.targets[0]
             or (isinstance(node, ast.alias) and self._is_accounted_for(holder, node))
             or self._is_called_at_once(holder, node)
-            for holder, node in self.mentions(statement.targets[0].id)
+            for holder, node in self._under_any_alias(statement.targets[0].id)
         )
 
     def _is_called_at_once(self, source: Source, registry: ast.AST) -> bool:

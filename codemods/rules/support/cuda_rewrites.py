@@ -1,18 +1,19 @@
 """Rewrite one spelling of CUDA to a given device, and add the line that chooses one."""
 
 import ast
-import re
 
 from codemods.analysis.pytorch.tables import LEGACY_TYPES
 from codemods.analysis.syntax import dotted, last_name
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
-from codemods.rules.support.bindings import binders
+from codemods.rules.support.bindings import binders, resolve
 from codemods.rules.support.cuda_sites import CudaSite
 from codemods.rules.support.move_calls import device_argument, is_move_call
-from codemods.rules.support.signs import is_main_test, lines_setting_visible_gpus
+from codemods.rules.support.signs import is_main_test, settings_of_visible_gpus
 from codemods.source import Project, Source
+from codemods.source.file import position
 
 _DEVICE_NAMES = ("device", "DEVICE", "torch_device")
+_LegacyType = ast.Name | ast.Attribute
 
 
 def takes_any_device(site: CudaSite) -> bool:
@@ -21,9 +22,9 @@ def takes_any_device(site: CudaSite) -> bool:
     if isinstance(node, ast.Call):
         return True
     parent = source.parent(node)
-    if isinstance(node, ast.Attribute):
+    if isinstance(node, _LegacyType):
         return isinstance(parent, ast.Call) and (node is parent.func or _is_type_call(parent))
-    holder = source.parent(_whole_device(source, node))
+    holder = source.parent(_whole_device(site))
     call = source.parent(holder) if isinstance(holder, ast.keyword) else holder
     placed_by = {place for visit in site.visits for place in visit.placed_by}
     is_torch_call = isinstance(call, ast.Call) and placed_by == {source.site(call)}
@@ -36,18 +37,21 @@ def _is_type_call(call: ast.Call) -> bool:
     return last_name(call) == "type" and isinstance(call.func, ast.Attribute) and not call.keywords
 
 
-def _whole_device(source: Source, literal: ast.expr) -> ast.expr:
-    parent = source.parent(literal)
-    return parent if isinstance(parent, ast.Call) and last_name(parent) == "device" else literal
+def _whole_device(site: CudaSite) -> ast.expr:
+    """The literal, or the `torch.device(...)` around it."""
+    parent = site.source.parent(site.node)
+    if isinstance(parent, ast.Call) and site.callee_name(parent) == "device":
+        return parent
+    return site.node
 
 
 def to_device(site: CudaSite, device: str) -> list[Edit]:
     source, node = site.source, site.node
     if isinstance(node, ast.Call):
         return cuda_call_to(source, node, device)
-    if isinstance(node, ast.Attribute):
+    if isinstance(node, _LegacyType):
         return _legacy_type(site, node, device)
-    return [expressions.replace(source, _whole_device(source, node), device)]
+    return [expressions.replace(source, _whole_device(site), device)]
 
 
 def cuda_call_to(source: Source, call: ast.Call, device: str | None) -> list[Edit]:
@@ -62,18 +66,19 @@ def cuda_call_to(source: Source, call: ast.Call, device: str | None) -> list[Edi
     return edits
 
 
-def _torch_of(legacy_type: ast.Attribute) -> str:
-    torch, _, cuda = (dotted(legacy_type.value) or "").rpartition(".")
-    if not torch or cuda != "cuda":
-        raise CannotEdit("`torch.cuda` is imported under another name")
-    return torch
+def _torch_of(source: Source, legacy_type: ast.expr) -> str:
+    torch, cuda, _ = (dotted(legacy_type) or "").rpartition(".cuda.")
+    found = torch if cuda else style.torch_alias(source, legacy_type.lineno)
+    if found is None:
+        raise CannotEdit("the file does not import torch")
+    return found
 
 
-def _legacy_type(site: CudaSite, node: ast.Attribute, device: str) -> list[Edit]:
-    source, torch = site.source, _torch_of(node)
+def _legacy_type(site: CudaSite, node: ast.expr, device: str) -> list[Edit]:
+    source, torch, name = site.source, _torch_of(site.source, node), site.callee_name(node)
     call = source.parent(node)
     assert isinstance(call, ast.Call)
-    dtype = f"{torch}.{LEGACY_TYPES[node.attr]}"
+    dtype = f"{torch}.{LEGACY_TYPES[name]}"
     if node is not call.func:
         return [
             expressions.rename_method(source, call, "to"),
@@ -84,7 +89,7 @@ def _legacy_type(site: CudaSite, node: ast.Attribute, device: str) -> list[Edit]
     senses = {visit.argument_is_size for visit in site.visits}
     if senses not in ({True}, {False}):  # the CPU type tells a size from data just as this one does
         return [
-            expressions.replace(source, node, f"{torch}.{node.attr}"),
+            expressions.replace(source, node, f"{torch}.{name}"),
             *expressions.append_method(source, call, f"to({device})"),
         ]
     factory = f"{torch}.empty" if senses == {True} else f"{torch}.tensor"
@@ -102,10 +107,11 @@ def add_fallback(site: CudaSite) -> list[Edit]:
     if torch is None:
         raise CannotEdit("the file does not import torch")
     parent = source.parent(node)
-    if isinstance(parent, ast.Call) and last_name(parent) == "device" and len(parent.args) > 1:
+    if len(getattr(_whole_device(site), "args", ())) > 1:
         raise CannotEdit("the device is given with a GPU number")
     quote = source.segment(node)[-1]
-    other = f"{torch}.{node.attr}" if isinstance(node, ast.Attribute) else f"{quote}cpu{quote}"
+    is_type = isinstance(node, _LegacyType)
+    other = f"{torch}.{site.callee_name(node)}" if is_type else f"{quote}cpu{quote}"
     choice = f"{source.segment(node)} if {torch}.cuda.is_available() else {other}"
     stands_alone = isinstance(parent, ast.stmt | ast.Call | ast.keyword | ast.arguments | ast.Dict)
     return [expressions.replace(source, node, choice if stands_alone else f"({choice})")]
@@ -116,10 +122,14 @@ def _is_import(statement: ast.stmt) -> bool:
     return isinstance(first, ast.Import | ast.ImportFrom)
 
 
-def _spells_cuda(node: ast.AST) -> bool:
+def _spells_cuda(project: Project, source: Source, node: ast.AST) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str) and node.value.partition(":")[0] == "cuda"
-    return isinstance(node, ast.Name | ast.Attribute) and last_name(node).endswith("cuda")
+    if not isinstance(node, ast.Name | ast.Attribute):
+        return False
+    meaning = resolve(project, source, node)
+    is_imported = isinstance(meaning, str) and meaning.startswith("torch.cuda")
+    return is_imported or last_name(node).endswith("cuda")
 
 
 class DeviceLine:
@@ -128,11 +138,8 @@ class DeviceLine:
     def __init__(self, project: Project, source: Source, wanted_name: str | None) -> None:
         self.source = source
         importers = project.imports.importers_of(source.path)
-        possible = (
-            path for path in importers if re.search(rb"import[\s\\]*\*", project.data(path))
-        )
         star_importers = [
-            s.tree for s in project.sources_with("import", possible) if binders(s.tree, "*")
+            s.tree for s in project.sources_with("*", importers) if binders(s.tree, "*")
         ]
         scopes = [source.tree, *star_importers]
         names = (wanted_name, *_DEVICE_NAMES) if wanted_name else _DEVICE_NAMES
@@ -141,23 +148,27 @@ class DeviceLine:
         if name is None:
             raise CannotEdit("the usual names for a device are taken")
         self.name = name
-        self.after = self._last_of_preamble()
+        self.after = self._last_of_preamble(project)
 
-    def _last_of_preamble(self) -> ast.stmt:
+    def _last_of_preamble(self, project: Project) -> ast.stmt:
         """The imports, and whatever sets the visible GPUs, which has to come before any probe."""
         last: ast.stmt | None = None
-        settings = lines_setting_visible_gpus(self.source)
+        settings = settings_of_visible_gpus(self.source)
         for statement in self.source.tree.body:
-            end = statement.end_lineno or 0
+            start = position(statement)
+            end = (statement.end_lineno or 0, statement.end_col_offset or 0)
             if isinstance(statement, ast.FunctionDef | ast.ClassDef):
                 is_ready = style.torch_alias(self.source, statement.lineno) is not None
-                if is_ready and not any(line > end for line in settings):
+                if is_ready and not any(each > end for each in settings):
                     break
             elif _is_import(statement):
                 last = statement
-            elif any(is_main_test(node) or _spells_cuda(node) for node in ast.walk(statement)):
+            elif any(
+                is_main_test(node) or _spells_cuda(project, self.source, node)
+                for node in ast.walk(statement)
+            ):
                 break
-            elif any(statement.lineno <= line <= end for line in settings):
+            elif any(start <= each < end for each in settings):
                 last = statement
         if last is None:
             raise CannotEdit("the file has no imports to put the device under")

@@ -1,15 +1,17 @@
 """The places where a program names CUDA, and which of them do so on purpose."""
 
 import ast
-import posixpath
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from codemods.analysis.facts import CudaUse
 from codemods.analysis.syntax import last_name
 from codemods.analysis.waypoints import FIRST_GPU_KEY, Spelling
+from codemods.rules.support.bindings import callee_name, resolve
 from codemods.rules.support.move_calls import is_move_call, receiver_of
-from codemods.source import Site, Source
+from codemods.rules.support.signs import words_in
+from codemods.source import Project, Site, Source
 
 _SAYS_GPU = re.compile(r"cuda|gpu|skip|require", re.IGNORECASE)
 _CATCHES_CUDA_ERRORS = ("", "Exception", "BaseException", "RuntimeError", "AssertionError")
@@ -18,6 +20,7 @@ _MAX_PROBE_STATEMENTS = 4
 
 @dataclass(frozen=True, eq=False)
 class CudaSite:
+    project: Project
     source: Source
     node: ast.expr
     visits: list[CudaUse]  # the unguarded ones
@@ -50,20 +53,34 @@ class CudaSite:
 
     def variants(self, spelling: Spelling) -> list[tuple[CudaUse, Spelling]]:
         """What the spelling gives in each visit."""
-        return [(v, s) for v in self.visits for s in v.spellings if s.text == spelling.text]
+        return self._variants[spelling.text]
+
+    @cached_property
+    def _variants(self) -> dict[str, list[tuple[CudaUse, Spelling]]]:
+        variants: dict[str, list[tuple[CudaUse, Spelling]]] = {}
+        for visit in self.visits:
+            for spelling in visit.spellings:
+                variants.setdefault(spelling.text, []).append((visit, spelling))
+        return variants
+
+    def callee_name(self, node: ast.AST) -> str:
+        return callee_name(self.project, self.source, node)
+
+    def words(self, node: ast.AST) -> list[str]:
+        """Those of an expression, with what its names are imported as."""
+        names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+        meanings = (resolve(self.project, self.source, name) for name in names)
+        return [*words_in(node), *(each for each in meanings if isinstance(each, str))]
 
     @property
     def is_deliberate(self) -> bool:
         """Whether the code around it says that a GPU is meant, other than by a plain test."""
-        folder = posixpath.basename(posixpath.dirname(self.source.path))
-        if folder in ("cuda", "cudnn", "cublas", "nccl"):
-            return True
-        return any(map(_is_guard, self.source.ancestors(self.node)))
+        return any(_is_guard(self, node) for node in self.source.ancestors(self.node))
 
 
-def _is_guard(node: ast.AST) -> bool:
+def _is_guard(site: CudaSite, node: ast.AST) -> bool:
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        decorators = (ast.unparse(decorator) for decorator in node.decorator_list)
+        decorators = (" ".join(site.words(decorator)) for decorator in node.decorator_list)
         return bool(re.search("cuda|gpu", node.name, re.IGNORECASE)) or any(
             _SAYS_GPU.search(text) and "autocast" not in text for text in decorators
         )
@@ -74,9 +91,14 @@ def _is_guard(node: ast.AST) -> bool:
             for n in caught
         )
     if isinstance(node, ast.IfExp):  # `x.cuda() if flag else x`, whatever the flag is called
-        return _names_cuda(node.body) != _names_cuda(node.orelse) and _is_switch(node.test)
+        return _names_cuda(site, node.body) != _names_cuda(site, node.orelse) and _is_switch(
+            node.test
+        )
     if isinstance(node, ast.If) and _is_switch(node.test):
-        sides = [bool(block) and all(map(_only_moves, block)) for block in (node.body, node.orelse)]
+        sides = [
+            bool(block) and all(_only_moves(site, each) for each in block)
+            for block in (node.body, node.orelse)
+        ]
         return sides[0] != sides[1]
     return False
 
@@ -88,19 +110,21 @@ def _is_switch(test: ast.expr) -> bool:
     return isinstance(test, ast.Name | ast.Attribute | ast.Subscript)
 
 
-def _names_cuda(node: ast.AST) -> bool:
-    return "cuda" in ast.unparse(node)
+def _names_cuda(site: CudaSite, node: ast.AST) -> bool:
+    return any("cuda" in word for word in site.words(node))
 
 
-def _only_moves(statement: ast.stmt) -> bool:
+def _only_moves(site: CudaSite, statement: ast.stmt) -> bool:
     """Whether the statement moves values that exist already, or stores a name for CUDA."""
     value = getattr(statement, "value", None)
     return value is not None and all(
-        _names_cuda(each)
-        and not (isinstance(each, ast.Call) and is_move_call(each) and _is_made(receiver_of(each)))
+        _names_cuda(site, each)
+        and not (
+            isinstance(each, ast.Call) and is_move_call(each) and _is_made(site, receiver_of(each))
+        )
         for each in (value.elts if isinstance(value, ast.Tuple) else [value])
     )
 
 
-def _is_made(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and "Parallel" not in last_name(node)
+def _is_made(site: CudaSite, node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and "Parallel" not in site.callee_name(node)

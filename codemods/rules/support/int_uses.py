@@ -122,7 +122,7 @@ class IntUses:
         is_local = not isinstance(scope, ast.Module | ast.ClassDef)
         everywhere = self._context.callers.mentions(name)
         for holder, node in (
-            ((source, n) for n in source.spelling(name)) if is_local else everywhere
+            ((source, n) for n in source.spelling(name, scope)) if is_local else everywhere
         ):
             if isinstance(node, ast.Name):
                 home = scope_of(holder, node)

@@ -1,6 +1,7 @@
 """The edits that move a CPU value at the waypoints that the plan has chosen."""
 
 import ast
+import bisect
 import re
 from collections.abc import Iterator
 
@@ -31,9 +32,11 @@ def binder_of(context: Context, waypoint: Waypoint) -> ast.AST:
 
 def move_edits(context: Context, moves: list[Waypoint]) -> Iterator[Edit]:
     """For names, entries of named dicts, and expressions that take a `.to`."""
-    named = [waypoint for waypoint in moves if waypoint.stop in (Stop.NAME, Stop.KEY)]
+    named = []
     for waypoint in moves:
-        if waypoint not in named:
+        if waypoint.stop in (Stop.NAME, Stop.KEY):
+            named.append(waypoint)
+        else:
             source, node = context.source(waypoint.site), context.node(waypoint.site, ast.expr)
             assert node is not None
             device = device_at(context, waypoint, source.statement(node))
@@ -100,7 +103,9 @@ def _new_variable(context: Context, source: Source, loop: Loop) -> str | None:
     """A name for the device above the loop, if nothing can move the model while it runs."""
     if any(isinstance(outer, Loop | ast.While) for outer in source.ancestors(loop)):
         return None
-    if any(source.site(loop).contains(move.site) for move in context.facts.module_moves):
+    whole, moves = source.site(loop), context.module_moves
+    first = bisect.bisect_left(moves, whole)
+    if any(map(whole.contains, moves[first : first + 1])):
         return None
     scopes = source.definitions_around(loop)
     return style.unused_name(

@@ -15,6 +15,7 @@ class Programs:
         self._project = project
         self._requiring = {site.path for site in facts.requires_cuda}
         self._setting_default = {site.path for site in facts.sets_default_device}
+        self._required: dict[str, bool] = {}
         self._scripts: dict[str, bool] = {}
         self._members: dict[str, frozenset[str]] = {}
         self._containing: dict[str, list[frozenset[str]]] = {}
@@ -50,9 +51,11 @@ class Programs:
 
     def requires_cuda(self, path: str) -> bool:
         """Whether every program that the file is part of does."""
-        if any(f"/{path}".startswith(folder) for folder in self._extension_folders):
-            return True
-        return all(program & self._requiring for program in self.containing(path))
+        if path not in self._required:
+            is_built = any(f"/{path}".startswith(folder) for folder in self._extension_folders)
+            programs = self.containing(path)
+            self._required[path] = is_built or all(each & self._requiring for each in programs)
+        return self._required[path]
 
     @cached_property
     def _extension_folders(self) -> list[str]:

@@ -2,10 +2,12 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from codemods.analysis.syntax import last_name, own_nodes
 from codemods.source import Project, Site, Source
+from codemods.source.file import position
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
@@ -46,6 +48,14 @@ def imported_names(source: Source) -> list[str]:
     ]
 
 
+def words_in(node: ast.AST) -> Iterator[str]:
+    """The names, keywords and string values of an expression."""
+    for part in ast.walk(node):
+        for field in ("id", "attr", "arg", "value"):
+            if isinstance(word := getattr(part, field, None), str):
+                yield word
+
+
 def is_main_test(node: ast.AST) -> bool:
     """Whether it is `__name__ == "__main__"`, or another comparison of the two."""
     if not isinstance(node, ast.Compare):
@@ -68,10 +78,10 @@ def forks(source: Source) -> bool:
     return starts and not source.uses("spawn")
 
 
-def lines_setting_visible_gpus(source: Source) -> list[int]:
-    """In order, the lines that name the environment variable, other than to read it."""
+def settings_of_visible_gpus(source: Source) -> list[tuple[int, int]]:
+    """In order, the positions that name the environment variable, other than to read it."""
     return sorted(
-        node.lineno
+        position(node)
         for node in ast.walk(source.tree)
         if (isinstance(node, ast.keyword) and node.arg == VISIBLE_DEVICES)
         or (
