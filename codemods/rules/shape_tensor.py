@@ -25,9 +25,9 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _findings(context: Context, source: Source, names: list[str]) -> Iterator[Finding]:
-    suitable = []
+    suitable, uses = [], IntUses(context)
     for callee in (node for name in names for node in source.spelling(name)):
-        call, uses = source.parent(callee), IntUses(context)
+        call = source.parent(callee)
         if isinstance(call, ast.Call) and call.func is callee and _wraps(context, source, call):
             whole, plain = _with_moves(uses, source, call), source.segment(call.args[0])
             if _is_shape(call.args[0]):

@@ -30,9 +30,11 @@ class IntUses:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._seen: set[object] = set()
-        self.is_used = False
+        self._verdicts: dict[object, tuple[bool, bool]] = {}
+        self.is_used = False  # of the value that was last asked about
 
     def suit_an_int(self, source: Source, node: ast.expr) -> bool:
+        self._seen, self.is_used = set(), False
         try:
             return self._ends_well(source, node)
         except (OutOfSight, RecursionError):
@@ -102,9 +104,21 @@ class IntUses:
         return owner is not None and self._all_end_well(source, owner, last_name(target))
 
     def _all_end_well(self, source: Source, scope: ast.AST, name: str) -> bool:
-        if (scope, name) in self._seen:
+        key = scope, name
+        if key in self._verdicts:
+            is_fine, is_used = self._verdicts[key]
+            self.is_used |= is_used
+            return is_fine
+        if key in self._seen:
             return True
-        self._seen.add((scope, name))
+        is_first = not self._seen  # a later verdict may rest on one that is still open
+        self._seen.add(key)
+        is_fine = self._reads_end_well(source, scope, name)
+        if is_first:
+            self._verdicts[key] = is_fine, self.is_used
+        return is_fine
+
+    def _reads_end_well(self, source: Source, scope: ast.AST, name: str) -> bool:
         for holder, node in self._mentions(source, scope, name):
             if not isinstance(node, ast.Name | ast.Attribute):
                 return False  # an import, or a string for `getattr`
@@ -191,10 +205,8 @@ class IntUses:
             return isinstance(getattr(node, "value", ""), str)
         if isinstance(node, ast.Call) and self._resolve(source, node.func) == "torch.device":
             return True
-        if values := _values(source, node, depth):
-            return all(self._is_device(source, each, depth + 1) for each in values) or (
-                last_name(node) == "device"
-            )
+        if last_name(node) != "device" and (values := _values(source, node, depth)):
+            return all(self._is_device(source, each, depth + 1) for each in values)
         return bool(_DEVICE_NAME.search(last_name(node)))
 
 

@@ -160,3 +160,62 @@ def test_only_code_imports(case):
     text, imported = case
     project = Project.from_texts({"main.py": text, "a.py": "", "b.py": ""})
     assert project.imports.imports_of("main.py") == imported
+
+
+def test_a_folders_name_decides_nothing():
+    assert CUDA in rules_in(f"def run{SIGNATURE}: {BODY}", "cuda/ops.py")
+
+
+@cases(
+    {
+        "factory": ("from torch import ones as make", "make(3, device=device)"),
+        "another factory's name": ("from torch import from_numpy as ones", "ones(a).to(device)"),
+    }
+)
+def test_a_factory_is_known_by_its_import(case):
+    line, fixed = case
+    call = fixed.replace(", device=device", "").replace(".to(device)", "")
+    main = f"{line}\na = np.ones(3)\ntorch.ones(3).to(device) + {call}"
+    assert changes(program(main))[-1].endswith(f"+ {fixed}")
+
+
+def test_a_device_constructor_is_known_by_its_import():
+    main = "from torch import device as on\ntorch.ones(1).to(on('cuda'))"
+    assert changes(program(main), CUDA)[-1] == "+torch.ones(1).to(device)"
+
+
+@cases({"guard": ("requires_cuda", False), "autocast": ("autocast", True)})
+def test_a_decorator_is_known_by_its_import(case):
+    name, is_reported = case
+    main = f"from lib.gpu import {name} as mark\n@mark\n{WORK}"
+    assert bool(findings(program(main), CUDA)) == is_reported
+
+
+@cases({"two lines": "\n        ", "one line": "; "})
+def test_a_list_that_is_used_after_it_is_stored(case):
+    main = (
+        "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        "        found = [nn.Linear(4, 4)]\n"
+        f"        self.layers = found{case}found.append(nn.Linear(4, 4))\n"
+        "    def forward(self, x):\n        return self.layers[0](x)\n"
+        "Net().to(device)(torch.ones(4).to(device))"
+    )
+    (finding,) = findings(program(main), "unregistered-layers")
+    assert "used again" in finding.advice
+
+
+@cases({"two lines": "\n", "one line": "; "})
+def test_cuda_is_probed_before_the_visible_gpus_are_set(case):
+    main = f"d = 'cuda'{case}os.environ['CUDA_VISIBLE_DEVICES'] = '1'\ntorch.ones(1).to(d)"
+    assert not cuda_fix(main).is_safe
+
+
+def test_a_checkpoint_that_is_unwrapped_many_times():
+    main = "c = torch.load('a')\n" + "c = c['state']\n" * 40 + "model.load_state_dict(c)"
+    assert len(findings(program(main), "missing-map-location")) == 1
+
+
+def test_a_legacy_type_is_known_by_its_import():
+    main = "from torch import cuda as gpu\nx = gpu.FloatTensor([1])"
+    fixed = "+x = torch.tensor([1], dtype=torch.float32, device=device)"
+    assert changes(program(main), CUDA)[-1] == fixed

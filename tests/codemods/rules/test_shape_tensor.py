@@ -90,6 +90,10 @@ def test_a_read_in_another_file_counts():
     {
         "member": ("from torch import tensor as t", "t", 1),
         "in brackets": ("from torch import (\n    as_tensor as t,\n)", "t", 1),
+        "around a comment": ("from torch import (tensor  # (\n    as t)", "t", 1),
+        "not ASCII": ("from torch import tensor as 张量", "张量", 1),
+        "bracketed": ("", "(torch.tensor  # wrap\n)", 1),
+        "renamed elsewhere": ("from common import boxed as b", "b", 1),
         "module": ("import torch as th", "th.tensor", 1),
         "re-exported": ("import common", "common.torch.tensor", 1),
         "another library's": ("from lib import tensor", "tensor", 0),
@@ -100,7 +104,8 @@ def test_a_read_in_another_file_counts():
 )
 def test_the_wrapper_is_known_by_its_import(case):
     line, wrapper, count = case
-    files = program(f"{line}\n{TABLE}n = {wrapper}(len(X))\nrange(n)", common="")
+    common = "from torch import tensor as boxed"
+    files = program(f"{line}\n{TABLE}n = {wrapper}(len(X))\nrange(n)", common=common)
     assert len(findings(files, RULE)) == count
 
 
