@@ -1,0 +1,1 @@
+"""Generates `codemods/models/torch/operators.txt` from the installed torch."""
