@@ -5,7 +5,7 @@ TOOLS := $(abspath $(VENV))/tools
 DEMO := fixtures/eval-loop-batch-left-on-cpu/before
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadgroup
 
-.PHONY: demo test quick tools lint docs
+.PHONY: demo test quick tools lint docs operators
 
 demo: $(VENV)/.demo
 	@copy=$$(mktemp -d) && cp -R $(DEMO)/. "$$copy" && cd "$$copy" && \
@@ -32,6 +32,10 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 docs: $(VENV)/.product
 	$(BIN)/python -m devfix.report.rule_pages docs/rules
+
+# The generator reads the torch that the tests pin.
+operators: $(VENV)/.test
+	$(BIN)/python -m tools.generate_operators
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

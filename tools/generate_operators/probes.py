@@ -38,9 +38,11 @@ def calls(signature: Signature, seed: int = 0) -> Iterator[Call]:
         for mix in itertools.islice(itertools.cycle(mixes), max(TRIES, 2 * len(mixes))):
             args, kwargs = arguments(signature, overload, list(mix), chance)
             try:
-                yield Call(args, kwargs, signature.call(*copied(args), **kwargs))
+                with torch._C.DisableTorchFunction():  # the simulator need not watch these
+                    result = signature.call(*copied(args), **kwargs)
             except Exception:  # made-up arguments are refused in every way
                 continue
+            yield Call(args, kwargs, result)
 
 
 def copied(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -69,7 +71,7 @@ def arguments(
             return plain_value(parameter, side, chance)
         rank = ranks.pop(0) if ranks and parameter.is_required else chance.choice((0, 1, 1, 2))
         if parameter.is_list:
-            return [tensor(parameter.name, rank) for _ in range(2)]
+            return [tensor(parameter.name, rank) for _ in range(chance.choice((1, 2, 2, 3)))]
         return tensor(parameter.name, rank)
 
     args, kwargs = [], {}

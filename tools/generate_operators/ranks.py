@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from codemods.models.torch.operators import Rank
+from codemods.models.torch.operators import Rank, Returns
 
 from . import stated
 from .probes import Call, calls
@@ -16,8 +16,11 @@ SIZES = ("size", "shape", "repeats")
 
 
 def rank_of(signature: Signature) -> Rank:
-    if signature.stem in stated.RANKS:
-        return stated.RANKS[signature.stem]
+    if any(o.returns in (Returns.NUMBER, Returns.OTHER) for o in signature.overloads):
+        return Rank.UNKNOWN
+    for rank, names in stated.RANKS.items():
+        if signature.stem in names:
+            return rank
     if any(takes_sizes(signature, overload) for overload in signature.overloads):
         return Rank.GIVEN
     if all("pointwise" in o.tags for o in signature.overloads if not o.is_deprecated):

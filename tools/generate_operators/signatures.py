@@ -26,10 +26,12 @@ HOMES = {
     "torch.fft": torch.fft,
     "torch.linalg": torch.linalg,
     "torch.nn.functional": torch.nn.functional,
+    "torch.nn.init": torch.nn.init,
     "torch.nn.utils.rnn": torch.nn.utils.rnn,
     "torch.sparse": torch.sparse,
     "torch.special": torch.special,
 }
+RANDOM_TAG = "nondeterministic_seeded"
 NUMBERS = ("Scalar", "SymBool", "SymInt", "bool", "float", "int")
 
 
@@ -84,6 +86,8 @@ def signatures() -> Iterator[Signature]:
                 overloads = list(declared_overloads(aten_name, prefix == METHODS))
             elif home is torch.nn.functional:
                 overloads = annotated_overloads(call)
+            elif home is torch.nn.init and name.endswith("_"):
+                overloads = [as_initialiser(name, o) for o in annotated_overloads(call)]
             else:
                 continue
             if overloads:
@@ -170,7 +174,7 @@ def returns_of(types: list[str]) -> Returns:
 
 
 def annotated_overloads(function: Callable[..., Any]) -> list[Overload]:
-    """A function of `torch.nn.functional` that is written in Python."""
+    """A function that is written in Python."""
     if pair := torch._jit_internal.boolean_dispatched.get(function):
         return annotated_overloads(pair["if_false"]) + annotated_overloads(pair["if_true"])
     signature = inspect.signature(function)
@@ -184,10 +188,15 @@ def annotated_overloads(function: Callable[..., Any]) -> list[Overload]:
         for position, parameter in enumerate(signature.parameters.values())
         if parameter.name != "out"
     )
-    if function.__module__ != "torch.nn.functional" or not parameters[0].takes_tensors:
+    if function.__module__ not in HOMES or not parameters[0].takes_tensors:
         return []
     is_tuple = "tuple" in str(signature.return_annotation).lower()
     return [Overload(parameters, Returns.TENSORS if is_tuple else Returns.TENSOR)]
+
+
+def as_initialiser(name: str, overload: Overload) -> Overload:
+    tags = [RANDOM_TAG] if re.search(stated.RANDOM_INITIALISERS, name) else []
+    return replace(overload, in_place=True, tags=frozenset(tags))
 
 
 def aten_type(annotation: str) -> str:

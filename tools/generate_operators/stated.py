@@ -96,12 +96,14 @@ VARIADIC = names("""
     atleast_1d atleast_2d atleast_3d block_diag broadcast_tensors cartesian_prod chain_matmul
     einsum meshgrid
 """)
-# Their Python binding wraps a number in a tensor.
+# They take a number or an array where a tensor is declared.
 TAKE_NUMBERS = names("""
-    add copy div divide floor_divide mul multiply sub subtract true_divide
+    add copy div divide floor_divide gaussian_nll_loss mul multilabel_soft_margin_loss multiply sub
+    subtract true_divide
 """)
 # Functions written in Python that draw random numbers.
 RANDOM = r"dropout|gumbel_softmax|rrelu|fractional_max_pool|_lowrank|multi_head_attention"
+RANDOM_INITIALISERS = r"normal|uniform|orthogonal|sparse"
 
 # Operators that call others and refuse a 0-dim CPU tensor. The rest are taken to accept one.
 STRICT = names("""
@@ -111,9 +113,9 @@ STRICT = names("""
     grid_sample grid_sampler group_norm gru_cell hstack instance_norm istft layer_norm linalg_lstsq
     linalg_matmul linalg_multi_dot linalg_solve linalg_solve_ex lstm_cell lu_solve masked_scatter
     matmul max_unpool1d max_unpool2d max_unpool3d meshgrid mse_loss multi_head_attention_forward
-    multi_margin_loss multilabel_margin_loss mv nll_loss orgqr outer put rms_norm rnn_relu_cell
-    rnn_tanh_cell row_stack scaled_dot_product_attention smooth_l1_loss spmm stack stft
-    take_along_dim vstack _sparse_mm huber_loss
+    multi_margin_loss multilabel_margin_loss mv nll_loss orgqr outer put rms_norm
+    row_stack scaled_dot_product_attention smooth_l1_loss spmm stack stft
+    take_along_dim vstack _sparse_addmm _sparse_mm complex huber_loss polar
 """)
 # Parameters whose role differs from their operator's.
 ROLES = {
@@ -123,7 +125,8 @@ ROLES = {
         lerp.input lerp.end linear.input linear.weight masked_fill.mask fill.input index_put.input
     """),
     Role.SCALAR: names("""
-        binary_cross_entropy.weight mse_loss.weight huber_loss.weight
+        binary_cross_entropy.weight huber_loss.weight mse_loss.weight
+        scaled_dot_product_attention.attn_mask
     """),
     Role.ANY: names("""
         as_strided_scatter.src atleast_1d.tensors atleast_2d.tensors atleast_3d.tensors
@@ -133,19 +136,29 @@ ROLES = {
         new_tensor.data pad_sequence.sequences randint_like.high reshape_as.other
         resize_as.tensor resize_as.the_template result_type.tensor result_type.other
         select_scatter.src slice_scatter.src tensor_split.tensor_indices_or_sections view_as.other
+        cosine_embedding_loss.target l1_loss.weight
     """),
     Role.HOST: names("""
         apply.input histogramdd.input histogramdd.bins histogramdd.weight
         pack_padded_sequence.lengths
     """),
 }
-# Where the probes cannot reach the call that decides.
+# Where the probes make no valid call, or miss the one that decides.
 RANKS = {
-    **dict.fromkeys(("as_tensor", "asarray", "einsum", "new", "tensor"), Rank.UNKNOWN),
-    **dict.fromkeys(("new_tensor", "resize_as", "as_strided", "as_strided_copy"), Rank.UNKNOWN),
+    Rank.UNKNOWN: names("""
+        as_strided as_strided_copy as_tensor asarray cosine_embedding_loss einsum empty_strided
+        index_put linalg_multi_dot new new_empty_strided new_tensor resize_as tensor unique
+        unique_consecutive
+    """),
+    Rank.AT_LEAST_ONE: names("""
+        affine_grid cartesian_prod combinations conv_transpose3d cross embedding embedding_bag
+        grid_sample istft linalg_cross linspace logspace meshgrid stft
+    """),
+    Rank.DROPS: names("index_add"),
+    Rank.KEEPS: names("coalesce fractional_max_pool3d max_pool1d upsample upsample_bilinear"),
 }
 
-# Functions and methods that torch has removed, from the manuals of 0.4 and 1.7, as table lines.
+# Functions and methods of old releases that torch has removed, as lines of the table.
 REMOVED = {
     "btrifact": "0,A:same -> tensors at_least_one",
     "btrisolve": "0,b:same 1,LU_data:same 2,LU_pivots:any -> tensor at_least_one",

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import torch
 
-from codemods.models.torch.operators import Returns, Role
+from codemods.models.torch.operators import Rank, Returns, Role
 
 from . import stated
 from .ranks import rank_of
-from .signatures import METHODS, Overload, Parameter, Signature, signatures
+from .signatures import METHODS, RANDOM_TAG, Overload, Parameter, Signature, signatures
 
 HEAD = """\
 # Generated from torch {version} by `python -m tools.generate_operators`. Do not edit.
@@ -26,7 +26,13 @@ STRONGEST_FIRST = (Role.HOST, Role.SAME, Role.SCALAR, Role.INDEX, Role.ANY)
 def generate() -> str:
     with warnings.catch_warnings(), torch.random.fork_rng():
         warnings.simplefilter("ignore")
-        lines = {signature.dotted: line(signature) for signature in signatures()}
+        ranks: dict[object, Rank] = {}
+        lines: dict[str, str | None] = {}
+        for signature in signatures():
+            twins = (signature.stem, *signature.overloads)  # a function and its method
+            if twins not in ranks:
+                ranks[twins] = rank_of(signature)
+            lines[signature.dotted] = line(signature, ranks[twins])
     for name, text in stated.REMOVED.items():
         lines[f"torch.{name}"] = text
         lines[f"{METHODS}.{name}"] = re.sub(r"^0,\w+", "0", text)
@@ -34,7 +40,7 @@ def generate() -> str:
     return head + "".join(f"{name} {text}\n" for name, text in sorted(lines.items()) if text)
 
 
-def line(signature: Signature) -> str | None:
+def line(signature: Signature, rank: Rank) -> str | None:
     """None for a call that neither takes nor makes a tensor."""
     overloads = signature.overloads
     parameters = [p for overload in overloads for p in overload.parameters]
@@ -45,7 +51,7 @@ def line(signature: Signature) -> str | None:
     operands = [] if is_factory else list(merged_operands(signature))
     if not operands and not takes_device:
         return None
-    is_random = any("nondeterministic_seeded" in overload.tags for overload in overloads)
+    is_random = any(RANDOM_TAG in overload.tags for overload in overloads)
     dimension = next((p.position for p in parameters if p.name == "dim" and p.position), None)
     flags = {
         "device": takes_device,
@@ -54,9 +60,8 @@ def line(signature: Signature) -> str | None:
         "random": is_random or re.search(stated.RANDOM, signature.stem),
         f"dim={dimension}": dimension,
     }
-    has_rank = returns not in (Returns.NUMBER, Returns.OTHER)
-    rank = rank_of(signature).name.lower() if has_rank else "unknown"
-    return " ".join([*operands, "->", returns.name.lower(), rank, *filter(flags.get, flags)])
+    result = [returns.name.lower(), rank.name.lower()]
+    return " ".join([*operands, "->", *result, *filter(flags.get, flags)])
 
 
 def merged_returns(overloads: list[Overload]) -> Returns:
@@ -71,14 +76,20 @@ def merged_operands(signature: Signature) -> Iterator[str]:
     for overload in signature.overloads:
         for p in overload.parameters:
             places[p.name if p.position is None else p.position].append((overload, p))
-    named: set[str] = set()
-    for place in sorted(places, key=lambda place: (isinstance(place, str), place)):
+    ordered = sorted(places, key=lambda place: (isinstance(place, str), place))
+    # A keyword that stands at several places belongs to the last: `repeats` in repeat_interleave.
+    keywords = {
+        p.name: place
+        for place in sorted(ordered, key=lambda place: isinstance(place, int))
+        for overload, p in places[place]
+        if p.takes_tensors and not overload.is_deprecated
+    }
+    for place in ordered:
         uses = places[place]
         tensors = [(overload, p) for overload, p in uses if p.takes_tensors]
-        names = {p.name for overload, p in tensors if not overload.is_deprecated} - named
+        names = {name for name in keywords if keywords[name] == place}
         if not tensors or (isinstance(place, str) and not names):
             continue
-        named |= names
         if signature.stem in stated.VARIADIC or (place == 0 and METHODS in signature.dotted):
             names = set()
         roles = [role_of(signature, overload, p) for overload, p in tensors]
@@ -95,15 +106,13 @@ def role_of(signature: Signature, overload: Overload, parameter: Parameter) -> R
             return role
     if overload.check is Role.HOST:
         return Role.HOST
+    if overload.check is Role.SAME and parameter.position is None:
+        return Role.ANY  # the generated check skips keyword-only inputs
     is_written = overload.in_place and parameter.position == 0
-    is_alone = not parameter.is_list and all(
-        p.position == parameter.position or not p.takes_tensors
-        for other in signature.overloads
-        for p in other.parameters
-    )
-    return (
-        Role.SAME if is_written or is_alone or signature.stem in stated.STRICT else overload.check
-    )
+    tensors = [p for p in overload.parameters if p.takes_tensors]
+    is_alone = tensors == [parameter] and not parameter.is_list
+    is_strict = is_written or is_alone or signature.stem in stated.STRICT
+    return Role.SAME if is_strict else overload.check
 
 
 def reads_number(signature: Signature, overload: Overload, parameter: Parameter) -> bool:
