@@ -10,9 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import torchgen.gen
-import yaml
-from torchgen.model import DeviceCheckType, FunctionSchema, NativeFunction, Variant
+import torchgen.gen  # type: ignore[import-untyped]
+import yaml  # type: ignore[import-untyped]
+from torchgen.model import (  # type: ignore[import-untyped]
+    DeviceCheckType,
+    FunctionSchema,
+    NativeFunction,
+    Variant,
+)
 
 from codemods.models.torch.operators import Returns, Role
 

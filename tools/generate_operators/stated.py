@@ -117,7 +117,8 @@ STRICT = names("""
     row_stack scaled_dot_product_attention smooth_l1_loss spmm stack stft
     take_along_dim vstack _sparse_addmm _sparse_mm complex huber_loss polar
 """)
-# Parameters whose role differs from their operator's.
+# Parameters whose role differs from their operator's. Where one role cannot fit every call, it is
+# the permissive one: cosine_embedding_loss reduces 1-D inputs to 0-dim before they meet `target`.
 ROLES = {
     Role.SAME: names("""
         addcdiv.input addcdiv.tensor1 addcdiv.tensor2 addcmul.input addcmul.tensor1
