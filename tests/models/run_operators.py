@@ -7,6 +7,7 @@ Writes, for each kind of outcome, an example for each operator as JSON to the fi
 
 import itertools
 import json
+import random
 import sys
 import types
 import unittest
@@ -44,7 +45,9 @@ def torch_samples():
         dotted = [d for n in names for s in spellings if operators.function(d := s.format(n))]
         dtype = next((d for d in (torch.float32, torch.int64) if d in info.dtypes), None)
         if dotted and dtype:
-            for sample in itertools.islice(info.sample_inputs("cpu", dtype), SAMPLES):
+            # `info.sample_inputs` inspects the stack, which takes longer than all the calls.
+            samples = info.sample_inputs_func(info, "cpu", dtype, requires_grad=False)
+            for sample in itertools.islice(samples, SAMPLES):
                 for name in dotted:
                     found[name].append(Call((sample.input, *sample.args), sample.kwargs))
     return found
@@ -227,7 +230,8 @@ class Judge(TorchFunctionMode):
 
 def main():
     warnings.simplefilter("ignore")
-    torch.manual_seed(0)
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
     torch.set_num_threads(1)  # the tensors are tiny, and idle threads spin
     listed = [signature for signature in signatures() if operators.function(signature.dotted)]
     with torch._C.DisableTorchFunction():  # the simulator need not watch calls on the CPU
