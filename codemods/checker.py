@@ -4,13 +4,13 @@ import bisect
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from codemods.analysis import Survey
 from codemods.analysis.observed import Observed
-from codemods.analysis.waypoints import Note
+from codemods.analysis.survey import Coverage, Survey
 from codemods.findings import Finding
+from codemods.flow.waypoints import Note
 from codemods.offers import Offers
 from codemods.rules import RULES, Context, Rule
-from codemods.scope import Scope
+from codemods.scope import Parts, Scope
 from codemods.selection import Selection
 from codemods.source import Project
 from codemods.source.errors import failure_of
@@ -49,6 +49,8 @@ class Checker:
         self._errors: dict[str, str] = {}
         self._cpp_found: list[Finding] | None = None  # until a C++ file is edited
         self._cpp_skipped: list[Note] = []
+        self._cut_short: list[Note] = []
+        self._parts: Parts = {}
         self._tripped: dict[str, set[str]] = {}  # by rule: the files that make it fail
 
     @property
@@ -59,10 +61,15 @@ class Checker:
 
     @property
     def skipped(self) -> list[Note]:
-        """The parts of target files that were not read."""
+        """The parts of target files that were not read, or not analysed to the end."""
         read = self._targets.intersection(self.project.python_paths).difference(self.errors)
         notebooks = map(self.project.source, sorted(filter(is_notebook, read)))
-        return [*(Note(*part) for each in notebooks for part in each.skipped), *self._cpp_skipped]
+        cells = (Note(*part) for each in notebooks for part in each.skipped)
+        return [*cells, *self._cut_short, *self._cpp_skipped]
+
+    @property
+    def coverage(self) -> Coverage:
+        return self._survey.coverage(self._targets.intersection(self.project.python_paths))
 
     def update(self, project: Project, changed: Collection[str]) -> None:
         self.project = project
@@ -74,7 +81,6 @@ class Checker:
         """The findings in the target files, sorted, and still without fingerprints."""
         python = self._targets.intersection(self.project.python_paths)
         scope = Scope(self.project, python)
-        self._survey.parse_only(python.difference(scope.relevant))
         found = self._findings(scope.nearby())
         if found and not scope.is_whole_project:
             found = self._findings(scope.complete(found))
@@ -101,9 +107,13 @@ class Checker:
         self._errors.update(guided.errors)
         return found
 
-    def _findings(self, paths: list[str]) -> list[Finding]:
-        paths = [*paths, *sorted(self._failing.difference(paths))]  # no import may lead to them
+    def _findings(self, parts: Parts) -> list[Finding]:
+        # No import may lead to the files in which a run failed.
+        whole = self._targets.intersection(self.project.python_paths) | self._failing
+        self._parts = {path: lines for path, lines in parts.items() if path not in whole}
+        paths = sorted({*whole, *parts})
         context = self._context(paths)
+        self._cut_short = sorted({n for n in context.facts.cut_short if n.site.path in whole})
         found = [
             replace(finding, rule=rule.name)
             for rule in RULES.values()
@@ -116,7 +126,8 @@ class Checker:
         return offers.of(found)
 
     def _context(self, paths: list[str]) -> Context:
-        return Context(self.project, self._survey.facts(paths), self._options.device_name, paths)
+        facts = self._survey.facts(paths, self._parts)
+        return Context(self.project, facts, self._options.device_name, paths)
 
     def _run(self, rule: Rule, context: Context, paths: list[str]) -> list[Finding]:
         """The rule's findings, without the files that make it raise."""

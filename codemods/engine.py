@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from codemods.analysis.waypoints import Note
+from codemods.analysis.survey import Coverage
 from codemods.catalogue import RULES
 from codemods.checker import Checker, Options
 from codemods.damage import damage
@@ -14,6 +14,7 @@ from codemods.edits import Edit, Rewrite
 from codemods.edits.notebook import stored_edits
 from codemods.findings import Finding, Fix
 from codemods.fingerprints import Fingerprints
+from codemods.flow.waypoints import Note
 from codemods.guidance import Observe, combined
 from codemods.selection import Selection
 from codemods.source import Project
@@ -54,7 +55,8 @@ class Result:
     rewrites: list[Rewrite] = field(default_factory=list)  # of the stored files
     found_by_running: frozenset[str] = frozenset()  # fingerprints, of fixed findings too
     ran_out_of_rounds: bool = False  # more runs might have led to more fixes
-    skipped: list[Note] = field(default_factory=list)  # cells and C++ code that were not read
+    skipped: list[Note] = field(default_factory=list)  # what was not read, or was cut short
+    coverage: Coverage = field(default_factory=Coverage)  # of the Python functions in the targets
 
 
 def check(
@@ -145,8 +147,8 @@ class _Repair:
             return self._without(endless)
         errors = {**self.checker.errors, **self.errors}
         guided, gave_up = frozenset(self.found_by_running), guided_rounds > _MAX_GUIDED_ROUNDS
-        changed, skipped = self._changed(), self.checker.skipped
-        return Result(project, findings, errors, self.applied, changed, guided, gave_up, skipped)
+        changed, reach = self._changed(), (self.checker.skipped, self.checker.coverage)
+        return Result(project, findings, errors, self.applied, changed, guided, gave_up, *reach)
 
     def _changed(self) -> list[Rewrite]:
         return [each for _, each in sorted(self.rewrites.items()) if each.after != each.before]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from codemods.analysis.waypoints import Note
 from codemods.edits import Edit
+from codemods.flow.waypoints import Note
 from codemods.source import Site
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import codemods
 from codemods import Finding, Options, Project, Proposal, Result, Rewrite, Selection
 from codemods.analysis.observed import Observed
+from codemods.analysis.survey import Coverage
 from devfix.report.progress import ProgressBar
 from devfix.report.records import Record, Skipped, record, skipped_part
 from devfix.workspace import Config, Workspace, WorkspaceError, discover, write_files
@@ -93,6 +94,11 @@ class Outcome:
             for site, message in result.skipped
         )
         return sorted(found)
+
+    @property
+    def coverage(self) -> Coverage:
+        counts = [result.coverage for _, result in self.results]
+        return Coverage(sum(c.functions for c in counts), sum(c.analysed for c in counts))
 
     @property
     def patch_base(self) -> Path:

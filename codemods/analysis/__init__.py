@@ -1,6 +1,6 @@
-"""An abstract interpreter that works out what each value is and where it lives."""
+"""The analysis as a whole: the program's queries, with the models, over many files."""
 
-from codemods.analysis.facts import Facts
 from codemods.analysis.survey import Survey
+from codemods.flow.facts import Facts
 
 __all__ = ["Facts", "Survey"]

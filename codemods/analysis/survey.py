@@ -2,17 +2,30 @@
 
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
-from codemods.analysis.entries import Entry, FileAnalysis, analyse_file
-from codemods.analysis.facts import Facts
+import codemods.models  # noqa: F401  They register.
 from codemods.analysis.observed import Observed
 from codemods.analysis.workers import map_files
+from codemods.flow.facts import Facts
+from codemods.flow.outline import Outline
+from codemods.flow.run import Run
+from codemods.program.merging import merged
+from codemods.program.queries import FileAnalysis, Program
 from codemods.source import Project, SourceError
+from codemods.source.errors import OUT_OF_MEMORY
 
 _RECURSION_LIMIT = 6_000
+# The lines at which the definitions start that are wanted from a file. None: all of them.
+Wanted = frozenset[int] | None
+
+
+class Coverage(NamedTuple):
+    functions: int = 0
+    analysed: int = 0
 
 
 class Survey:
@@ -26,46 +39,69 @@ class Survey:
         observed: Observed | None = None,
     ) -> None:
         self.project = project
-        self._observed = observed
-        self._analyse = analyse_file if observed is None else partial(_analyse_with, observed)
         self.errors: dict[str, str] = {}
+        self._observed = observed
+        self._program = Program(project, Run if observed is None else _start_with(observed))
         self._workers = workers
         self._progress = progress
-        self._files: dict[str, FileAnalysis] = {}
-        self._parsed: set[str] = set()
+        self._files: dict[str, tuple[Wanted, FileAnalysis]] = {}
 
     def update(self, project: Project, changed: Iterable[str]) -> None:
-        stale = set(changed)
+        stale = self._program.update(project, set(changed))
         self.project = project
-        self._files = {p: done for p, done in self._files.items() if not done.files_read & stale}
+        self._files = {p: kept for p, kept in self._files.items() if not kept[1].files_read & stale}
+        self.errors = {path: why for path, why in self.errors.items() if path not in stale}
 
-    def facts(self, paths: Iterable[str]) -> Facts:
-        wanted = sorted(paths)
-        self._files.update(self._each(self._analyse, [p for p in wanted if p not in self._files]))
-        facts = _merged([e for p in wanted if p in self._files for e in self._files[p].entries])
+    def facts(
+        self, paths: Iterable[str], parts: Mapping[str, frozenset[int]] | None = None
+    ) -> Facts:
+        """`parts`: of some files, only the top level and the definitions at these lines count."""
+        wanted: dict[str, Wanted] = {path: (parts or {}).get(path) for path in sorted(paths)}
+        missing = [p for p in wanted if p not in self._files or self._files[p][0] != wanted[p]]
+        done = self._each(lambda path: self._program.analyse(path, wanted[path]), missing)
+        self._files.update((path, (wanted[path], analysis)) for path, analysis in done.items())
+        facts = merged([e for p in wanted if p in self._files for e in self._files[p][1].entries])
         if observed := self._observed:  # a rule quotes the first, so let it be one that happened
             facts.conflicts.sort(key=lambda each: not observed.fails_at(each.site))
             facts.stranded_modules.sort(key=lambda each: not observed.fails_at(each.conflict.site))
         return facts
 
+    def coverage(self, paths: Iterable[str]) -> Coverage:
+        """Of the functions in those of these files that can be read."""
+        total = done = 0
+        for path in paths:
+            if path in self._files:
+                total += self._files[path][1].functions
+                done += self._files[path][1].analysed
+            elif path in self.errors:
+                total += len(Outline(self.project, path).functions)
+        return Coverage(total, done)
+
     def parse_only(self, paths: Iterable[str]) -> None:
         """Find out whether these files can be read, without analysing them."""
-        self._parsed.update(self._each(_parse, sorted(set(paths) - self._parsed)))
+        self._each(self._parse, sorted(paths))
+
+    def _parse(self, path: str) -> FileAnalysis:
+        self.project.source(path)
+        return FileAnalysis([], {path})
 
     def _each(
-        self, work: Callable[[Project, str], FileAnalysis], paths: list[str]
+        self, work: Callable[[str], FileAnalysis], paths: list[str]
     ) -> dict[str, FileAnalysis]:
         def attempt(path: str) -> FileAnalysis | str:
             try:
-                return work(self.project, path)
+                return work(path)
             except SourceError as error:
                 return str(error)
             except RecursionError:
                 return "nested too deeply to analyse"
+            except MemoryError:
+                return OUT_OF_MEMORY
             except Exception as error:  # one file must not cost the others their results
                 return f"internal error: {type(error).__name__}: {error}"
             finally:
-                gc.collect(0)  # all that the file's run left is young, and no tree is seen twice
+                gc.collect(0)  # all that the file's runs left is young
+                gc.freeze()  # and what is remembered is not looked at again
 
         sizes = {path: len(self.project.data(path)) for path in paths if path not in self.errors}
         results = {}
@@ -80,33 +116,10 @@ class Survey:
         return results
 
 
-def _analyse_with(observed: Observed, project: Project, path: str) -> FileAnalysis:
+def _start_with(observed: Observed) -> Callable[..., Run]:
     from codemods.analysis.observed.interpreter import ObservedInterpreter  # only with a run
 
-    return analyse_file(project, path, partial(ObservedInterpreter, observed=observed))
-
-
-def _parse(project: Project, path: str) -> FileAnalysis:
-    project.source(path)
-    return FileAnalysis([], {path})
-
-
-def _merged(entries: list[Entry]) -> Facts:
-    """A definition's made-up call counts only if no real caller is in sight."""
-    called = {site for entry in entries for site in entry.reached if site != entry.definition}
-    roots = [entry for entry in entries if entry.definition not in called]
-    seen_in_context = {s for entry in roots for s in entry.reached if s != entry.definition}
-    # A library's own calls, whose arguments are made up too, do not speak for its users.
-    by_script = {site for entry in entries if entry.definition is None for site in entry.reached}
-    facts = Facts()
-    for entry in entries:
-        is_faulty_api = entry.facts.conflicts and entry.definition not in by_script
-        if entry.definition not in seen_in_context or is_faulty_api:
-            facts.extend(entry.facts)
-        else:
-            facts.constructions += entry.facts.constructions
-            facts.requires_cuda += entry.facts.requires_cuda
-    return facts
+    return partial(ObservedInterpreter, observed)
 
 
 @contextmanager
@@ -119,5 +132,6 @@ def _room_to_recurse() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
+        gc.unfreeze()
         if collects:
             gc.enable()

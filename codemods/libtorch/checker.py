@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from codemods.analysis.waypoints import Note
 from codemods.edits import Edit
 from codemods.findings import Finding, Fix
+from codemods.flow.waypoints import Note
 from codemods.libtorch.reading.includes import Includes
 from codemods.offers import Offers
 from codemods.selection import Selection

@@ -5,18 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.facts import DeviceChoice
-from codemods.analysis.syntax import parameters
-from codemods.analysis.waypoints import (
-    FIRST_GPU_KEY,
-    USUAL_DEVICE_KEY,
-    DeviceKind,
-    Note,
-    Spelling,
-    Via,
-)
+from codemods.devices.terms import FIRST_GPU, HAS_CUDA, USUAL_DEVICE, DeviceKind, Either
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
+from codemods.flow.facts import DeviceChoice
+from codemods.flow.waypoints import Note, Spelling, Via
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support import cuda_rewrites, signs
 from codemods.rules.support.bindings import binders
@@ -26,8 +19,7 @@ from codemods.rules.support.move_calls import receiver_of
 from codemods.rules.support.signs import VISIBLE_DEVICES
 from codemods.rules.support.wording import code
 from codemods.source import Site
-
-_FIRST_GPU_WHEN_THERE_IS_ONE = f"({FIRST_GPU_KEY} if cuda else "
+from codemods.source.syntax import parameters
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -98,10 +90,10 @@ class _Conversion:
     ) -> None:
         self.context, self.sites, self.staying, self.files = context, sites, staying, files
         named = (s for site in sites for s in site.spellings() if s.via is Via.NAME)
-        self.keys = {choice.key for choice in choices} or {
-            spelling.key for spelling in named if spelling.kind is DeviceKind.CHOSEN
+        self.terms = {choice.term for choice in choices} or {
+            spelling.term for spelling in named if spelling.kind is DeviceKind.CHOSEN
         }
-        self.key = min(self.keys, default=USUAL_DEVICE_KEY)
+        self.term = min(self.terms, key=repr, default=USUAL_DEVICE)
         self.related = tuple(Note(c.site, "the program's device is used here") for c in choices[:1])
         self.probes: list[Site] = []  # where the fix makes the program ask for CUDA
 
@@ -123,9 +115,10 @@ class _Conversion:
         other = next((s for s in (*self.sites, *self.staying) if not s.means_first_gpu), None)
         if other is not None:
             raise CannotEdit(f"{other.described} picks a GPU by its number")
-        if len(self.keys) > 1:
+        if len(self.terms) > 1:
             raise CannotEdit("the program picks its device in more than one way")
-        if self.staying and not self.key.startswith(_FIRST_GPU_WHEN_THERE_IS_ONE):
+        prefers_first_gpu = type(self.term) is Either and self.term[:2] == (HAS_CUDA, FIRST_GPU)
+        if self.staying and not prefers_first_gpu:
             raise CannotEdit(f"{self.staying[0].described} would stay on CUDA without the rest")
         unproven = any(not visit.receiver_is_torch for s in self.sites for visit in s.visits)
         project = self.context.project
@@ -142,7 +135,7 @@ class _Conversion:
         followed = [
             device or self._of_operand(s) for s, device in zip(direct, devices, strict=True)
         ]
-        if (stored or None in followed) and self.key != USUAL_DEVICE_KEY:
+        if (stored or None in followed) and self.term != USUAL_DEVICE:
             site = stored[0] if stored else direct[followed.index(None)]
             raise CannotEdit(f"the program's device is not in scope at {site.described}")
         for site in stored:
@@ -165,8 +158,8 @@ class _Conversion:
 
     def _is_target(self, spelling: Spelling) -> bool:
         """Whether it gives the program's device, or will once the other sites are converted."""
-        is_converted = spelling.kind is DeviceKind.FIXED and spelling.key == FIRST_GPU_KEY
-        return spelling.key == self.key or is_converted
+        is_converted = spelling.kind is DeviceKind.FIXED and spelling.term == FIRST_GPU
+        return spelling.term == self.term or is_converted
 
     def _by_name(self, site: CudaSite) -> str | None:
         for spelling in site.spellings():
@@ -193,8 +186,8 @@ class _Conversion:
     def _of_operand(self, site: CudaSite) -> str | None:
         """In a function: the device of an argument that the value goes on to meet."""
         for spelling in self._followable(site):
-            meets = all(each.key in visit.meets for visit, each in site.variants(spelling))
-            if meets or self.key != USUAL_DEVICE_KEY:
+            meets = all(each.term in visit.meets for visit, each in site.variants(spelling))
+            if meets or self.term != USUAL_DEVICE:
                 return spelling.text
         return None
 
@@ -211,7 +204,7 @@ class _Conversion:
                 continue
             if all(
                 self._is_target(each)
-                or (each.kind is DeviceKind.FOLLOWED and each.key in visit.meets)
+                or (each.kind is DeviceKind.FOLLOWED and each.term in visit.meets)
                 or (
                     each.kind is DeviceKind.FOLLOWED
                     and visit.on_fresh_tensor

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.syntax import last_name
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding, Fix
 from codemods.rules.rule import Context, Rule
 from codemods.rules.support.wording import code
 from codemods.source import Source
+from codemods.source.syntax import last_name
 
 
 def check(context: Context) -> Iterator[Finding]:

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.syntax import dotted, last_name
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.bindings import resolve
 from codemods.rules.support.signs import is_test, words_in
 from codemods.source import Project, Source
+from codemods.source.syntax import dotted, last_name
 
 _NAMES_A_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|weights|model|pretrain|resume|\bnet", re.I)
 # Entries that are numbers, text or options. A 0-dim tensor among them is legal on the CPU too.

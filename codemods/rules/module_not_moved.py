@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.waypoints import Note
 from codemods.findings import Category, Finding
+from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.move_edits import move_edits
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules

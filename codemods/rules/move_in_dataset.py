@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.facts import DeviceBatch
-from codemods.analysis.waypoints import Note
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding
+from codemods.flow.facts import DeviceBatch
+from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.move_calls import casts, is_move_call, receiver_of
 from codemods.rules.support.move_edits import move_edits

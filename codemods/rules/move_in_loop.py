@@ -4,15 +4,15 @@ import ast
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
-from codemods.analysis.facts import ModuleMove
-from codemods.analysis.syntax import own_nodes
-from codemods.analysis.waypoints import Note
 from codemods.edits import statements
 from codemods.findings import Category, Finding
+from codemods.flow.facts import ModuleMove
+from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.move_calls import casts, move_statement, receiver_of
 from codemods.rules.support.wording import code
 from codemods.source import Source
+from codemods.source.syntax import own_nodes
 
 _Loop = ast.For | ast.AsyncFor | ast.While
 _JUMPS = (ast.Break, ast.Continue, ast.Return)

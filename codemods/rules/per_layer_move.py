@@ -4,11 +4,10 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 
-from codemods.analysis.facts import Construction, ModuleMove
-from codemods.analysis.syntax import dotted
-from codemods.analysis.waypoints import Note
 from codemods.edits import CannotEdit, Edit, expressions, statements
 from codemods.findings import Category, Finding, Fix
+from codemods.flow.facts import Construction, ModuleMove
+from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.move_calls import (
     casts,
@@ -19,6 +18,7 @@ from codemods.rules.support.move_calls import (
 )
 from codemods.rules.support.wording import code
 from codemods.source import Site, Source
+from codemods.source.syntax import dotted
 
 _MOVE_HOOKS = ("to", "cuda", "_apply")
 

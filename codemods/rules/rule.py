@@ -1,26 +1,25 @@
 """What a rule is, and what it is given."""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
-from codemods.analysis import Facts
-from codemods.analysis.waypoints import DeviceKind, Stop, Waypoint
+from codemods.devices.terms import DeviceKind
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
+from codemods.flow.facts import Facts
+from codemods.flow.waypoints import Stop, Waypoint
 from codemods.rules.support.bindings import callee_name
 from codemods.rules.support.callers import Callers
 from codemods.rules.support.move_plan import MovePlan
 from codemods.rules.support.programs import Programs
-from codemods.rules.support.signs import is_test
+from codemods.rules.support.signs import is_test, prepares_data
 from codemods.source import Project, Site, Source
 from codemods.source.file import Definition
 
-_FEEDS_A_LOADER = re.compile(r"[cC]ollat|Dataset$")
 _SHARE_MEMORY = ("as_tensor", "asarray", "from_numpy")  # with the array that they are given
 N = TypeVar("N", bound=ast.AST)
 K = TypeVar("K", bound=Hashable)
@@ -61,7 +60,12 @@ class Context:
     @cached_property
     def plan(self) -> MovePlan:
         conflicts = self.facts.conflicts
-        real = [c for c in conflicts if not self.programs.has_default_device(c.site.path)]
+        real = [
+            each
+            for each in conflicts
+            if not self.programs.has_default_device(each.site.path)
+            and self.category(each.device, (*each.calls, each.site)[0])
+        ]
         return MovePlan(self.facts, real, self._allows_a_move)
 
     def _allows_a_move(self, visits: list[Waypoint]) -> bool:
@@ -83,10 +87,8 @@ class Context:
         """Of a fault that needs this device. No unseen caller gives tests or collators a GPU."""
         if device is not DeviceKind.FOLLOWED:
             return Category.CRASH
-        if is_test(self.project, site):
-            return None
-        outer = self.source(site).top_statement(site.line)
-        return None if _FEEDS_A_LOADER.search(getattr(outer, "name", "")) else Category.LATENT
+        is_for_the_cpu = is_test(self.project, site) or prepares_data(self.project, site)
+        return None if is_for_the_cpu else Category.LATENT
 
     @cached_property
     def callers(self) -> Callers:

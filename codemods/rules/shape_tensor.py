@@ -3,14 +3,14 @@
 import ast
 from collections.abc import Iterator
 
-from codemods.analysis.pytorch.tables import DATA_FACTORIES
-from codemods.analysis.syntax import last_name
 from codemods.edits import expressions
 from codemods.findings import Category, Finding
+from codemods.models.torch.tables import DATA_FACTORIES
 from codemods.rules.rule import Context, Rule, attempt
 from codemods.rules.support.bindings import resolve
 from codemods.rules.support.int_uses import IntUses, is_position, owner_of
 from codemods.source import Source
+from codemods.source.syntax import last_name
 
 _WRAPPERS = {f"torch.{name}" for name in DATA_FACTORIES}
 _INT_TYPES = ("int", "torch.int", "torch.long", "torch.int64", "torch.int32")

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.waypoints import Stop, Waypoint
 from codemods.edits import Edit, expressions
 from codemods.findings import Category, Finding
+from codemods.flow.waypoints import Stop, Waypoint
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.device_text import device_at
 from codemods.rules.support.wording import code, evidence

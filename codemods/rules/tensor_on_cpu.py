@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from codemods.analysis.pytorch import tables
-from codemods.analysis.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding, Fix
+from codemods.flow.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
+from codemods.models.torch import operators
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
+from codemods.rules.support.bindings import resolve
 from codemods.rules.support.device_text import device_at
 from codemods.rules.support.move_edits import move_edits, name_of
 from codemods.rules.support.wording import code, consumer, entry_point, evidence
 from codemods.source import Site, Source
+from codemods.source.syntax import last_name
 
 _WHAT_HAPPENS = {
     Stop.MADE: "is made on the CPU",
@@ -21,7 +23,6 @@ _WHAT_HAPPENS = {
     Stop.SEEN: "arrives on the CPU",
     Stop.OMITTED: "is not given a `device`, so it uses the CPU",
 }
-_NO_DEVICE_KEYWORD = ("from_numpy",)
 
 
 @dataclass(frozen=True)
@@ -129,13 +130,14 @@ def _pass_device(context: Context, waypoint: Waypoint) -> list[Edit]:
 
 def _place(context: Context, waypoint: Waypoint) -> list[Edit]:
     source, call, device = _call_and_device(context, waypoint)
-    name, keywords = context.callee_name(waypoint.site), {keyword.arg for keyword in call.keywords}
+    keywords = {keyword.arg for keyword in call.keywords}
     # On a GPU, `device=` draws other numbers, and refuses a CPU generator.
-    keeps_stream = name in tables.RANDOM_FACTORIES and (
+    operator = _factory(context, source, call)
+    keeps_stream = (operator is not None and operator.is_random) and (
         "generator" in keywords
         or not all(visit.certain or visit.meets_cpu for visit in context.plan.visits(waypoint))
     )
-    takes_keyword = name in tables.FACTORIES and name not in _NO_DEVICE_KEYWORD
+    takes_keyword = operator is not None and operator.takes_device and operator.name != "normal"
     if takes_keyword and not keeps_stream and not keywords & {"device", "pin_memory"}:
         return [expressions.change_arguments(source, call, append=[f"device={device}"])]
     if "requires_grad" in keywords:
@@ -147,12 +149,26 @@ def _with_unary_calls(source: Source, node: ast.expr) -> ast.expr:
     """The end of a chain such as `.float().unsqueeze(0)`, which may as well run on the CPU."""
     while isinstance(method := source.parent(node), ast.Attribute):
         call = source.parent(method)
-        rank = tables.UNARY.get(method.attr.removesuffix("_"), tables.Rank.SEVERAL)
-        is_plain = rank is not tables.Rank.SEVERAL and not method.attr.startswith("requires_grad")
+        is_plain = _is_unary(operators.method(method.attr)) and method.attr != "requires_grad_"
         if not (isinstance(call, ast.Call) and call.func is method and is_plain):
             break
         node = call
     return node
+
+
+def _factory(context: Context, source: Source, call: ast.Call) -> operators.Operator | None:
+    name = resolve(context.project, source, call.func)
+    return operators.function(name if isinstance(name, str) else f"torch.{last_name(call)}")
+
+
+def _is_unary(operator: operators.Operator | None) -> bool:
+    if (
+        operator is None
+        or operator.returns is not operators.Returns.TENSOR
+        or operator.takes_device
+    ):
+        return False
+    return all(operand.role is operators.Role.ANY for operand in operator.operands[1:])
 
 
 RULE = Rule(

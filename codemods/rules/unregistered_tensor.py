@@ -4,15 +4,16 @@ import ast
 import re
 from collections.abc import Iterator
 
-from codemods.analysis.facts import AttributeStore
-from codemods.analysis.syntax import dotted
-from codemods.analysis.waypoints import Conflict, DeviceKind, Note, Stop, Waypoint
+from codemods.devices.terms import DeviceKind
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
+from codemods.flow.facts import AttributeStore
+from codemods.flow.waypoints import Conflict, Note, Stop, Waypoint
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import evidence
 from codemods.source import Source
+from codemods.source.syntax import dotted
 
 _LEARNED_NAME = re.compile(r"weight|bias|embed|^[wWbU]\d?$|^[wW]_|query|token")
 _RANDOM = ("rand", "empty", "normal", "uniform_")

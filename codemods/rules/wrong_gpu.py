@@ -4,14 +4,15 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from codemods.analysis.facts import GpuClash
-from codemods.analysis.waypoints import FIRST_GPU_KEY, Note, Via
+from codemods.devices.terms import FIRST_GPU
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
+from codemods.flow.facts import GpuClash
+from codemods.flow.waypoints import Note, Via
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support import cuda_rewrites
 from codemods.rules.support.cuda_sites import CudaSite
-from codemods.rules.support.move_calls import receiver_of
+from codemods.rules.support.move_calls import is_move_call, receiver_of
 from codemods.rules.support.wording import code, placement
 
 
@@ -22,9 +23,10 @@ def check(context: Context) -> Iterator[Finding]:
     for site, clashes in group_by(facts.gpu_clashes, lambda clash: clash.first).items():
         source, call = context.source(site), context.node(site, ast.Call)
         visits = uses.get(site, [])
-        if call is None or call.args or not visits or any(v.key != FIRST_GPU_KEY for v in visits):
+        if call is None or any(each & selecting for each in context.programs.containing(site.path)):
             continue
-        if any(program & selecting for program in context.programs.containing(site.path)):
+        if call.args or not visits or any(visit.term != FIRST_GPU for visit in visits):
+            yield from _two_numbers(context, call, clashes)
             continue
         bare = CudaSite(context.project, source, call, visits)
         is_guarded = all(visit.guarded for visit in visits) or bare.is_deliberate
@@ -40,24 +42,40 @@ def check(context: Context) -> Iterator[Finding]:
         yield Finding(Category.PORTABILITY, site, name, message, related, fix, advice)
 
 
+def _two_numbers(context: Context, call: ast.Call, clashes: list[GpuClash]) -> Iterator[Finding]:
+    """Both GPUs are named on purpose, so only the author knows where the two should meet."""
+    for clash in [each for each in clashes if each.is_certain][:1]:
+        name = code(receiver_of(call) if is_move_call(call) else call)
+        related = (
+            Note(clash.site, "it meets a value on another GPU here"),
+            *placement(context.project, clash.chosen),
+        )
+        message = f"{name} is put on one GPU, but meets a value on another"
+        advice = "Move one of the two to the device of the other before they meet"
+        yield Finding(Category.CRASH, clash.first, name, message, related, None, advice)
+
+
 def _follow(site: CudaSite, call: ast.Call, clashes: list[GpuClash]) -> list[Edit]:
-    keys = {clash.key for clash in clashes}
+    terms = {clash.term for clash in clashes}
     for spelling in site.spellings():
-        if spelling.via is Via.NAME and {s.key for _, s in site.variants(spelling)} == keys:
+        if spelling.via is Via.NAME and {s.term for _, s in site.variants(spelling)} == terms:
             return cuda_rewrites.cuda_call_to(site.source, call, spelling.text)
     raise CannotEdit("no name in scope holds the chosen GPU")
 
 
 RULE = Rule(
     name="wrong-gpu",
-    categories=(Category.PORTABILITY,),
-    summary="A bare `.cuda()` meets values on a GPU that the program chose by number.",
+    categories=(Category.CRASH, Category.PORTABILITY),
+    summary="Values on two different GPUs meet.",
     why="""
-        `.cuda()` means the current GPU, which is the first unless the program selects another.
+        `.cuda()` means the current GPU, which is the first unless the program selects another. A
+        value that is sent there fails when it meets one on a GPU that the program chose by number.
+        So do values on two GPUs that both have a number, which is a `crash`.
     """,
     limits="""
         Programs that call `torch.cuda.set_device` are left alone. A `.cuda()` that would also fail
-        without a GPU belongs to `hard-coded-cuda`. The fix is always safe.
+        without a GPU belongs to `hard-coded-cuda`. The fix is always safe. Two numbered GPUs
+        have no fix.
     """,
     before="""
         import torch

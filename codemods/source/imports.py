@@ -20,9 +20,8 @@ _BEFORE_IMPORT = re.compile(
     rb"(?:^|[\r;:])[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?\Z"
 )
 _STAR = re.compile(rb"from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*\*")
-_ALL = re.compile(rb"\n__all__ \+?= \[([^]]*)\]\s*(?:\n|\Z)")
-_OUTER_NAME = re.compile(rb"\n(?:(?:async )?def |class )?(\w+)")
-_SMALL_FILE_BYTES = 20_000
+_ALL = re.compile(rb"(?:^|;)[ \t]*__all__\b", re.MULTILINE)
+_QUOTED = re.compile(rb"""["'](\w+)(?=["'])""")
 _IMPORTED_NAME = re.compile(rb"#[^\r\n]*|([\w.]+)(?:\s+as\s+\w+)?")
 
 
@@ -106,17 +105,17 @@ class ImportGraph:
                     index.setdefault(word, []).append(module)
         return self._offering[modules].get(name.encode(), ())
 
+    def offered(self, path: str) -> set[bytes]:
+        """A superset of the names that `import *` takes from a file."""
+        return self._names_in(path.removesuffix(".py").removesuffix("__init__").rstrip("/"))
+
     def _names_in(self, module: str) -> set[bytes]:
-        """In a large file, only names that start a line count; any other stays unknown."""
         if module not in self._offered:
             names = self._offered[module] = set()
             path = self.file_of(module)
             data = self._read(path) if path else b""
-            if listed := _ALL.findall(data):
-                names.update(re.findall(rb"\w+", b" ".join(listed)))
-                return names
-            is_small = len(data) < _SMALL_FILE_BYTES
-            names.update(re.findall(rb"\w+", data) if is_small else _OUTER_NAME.findall(data))
+            listing = _ALL.search(data, max(data.rfind(b"\n", 0, data.find(b"__all__")), 0))
+            names.update(_QUOTED.findall(data, listing.end()) if listing else re.findall(rb"\w+", data))
             for dots, dotted in _STAR.findall(data) if b"import *" in data else ():
                 if inner := self.resolve(path or "", dotted.decode(), len(dots)):
                     names |= self._names_in(inner)

@@ -39,7 +39,8 @@ def show_findings(
 def _rendered(outcome: Outcome, output_format: OutputFormat, terminal: Terminal) -> Iterable[str]:
     match output_format:
         case OutputFormat.JSON:
-            report = json_format.render(outcome.remaining, outcome.errors, outcome.skipped)
+            reach = outcome.skipped, outcome.coverage
+            report = json_format.render(outcome.remaining, outcome.errors, *reach)
             return [workflow_log.defused_json(report)]
         case OutputFormat.SARIF:
             from devfix.report import sarif

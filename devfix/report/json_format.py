@@ -4,16 +4,21 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+from codemods.analysis.survey import Coverage
 from devfix.report.records import Location, Record, Skipped
 
 
 def render(
-    records: Sequence[Record], errors: Mapping[str, str], skipped: Sequence[Skipped] = ()
+    records: Sequence[Record],
+    errors: Mapping[str, str],
+    skipped: Sequence[Skipped] = (),
+    coverage: Coverage | None = None,
 ) -> str:
     report = {
         "findings": [_finding(record) for record in records],
         "errors": [{"path": path, "message": message} for path, message in errors.items()],
         **({"skipped": list(map(asdict, skipped))} if skipped else {}),
+        **({"coverage": coverage._asdict()} if coverage else {}),
     }
     return json.dumps(report, indent=2)
 

@@ -3,10 +3,12 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from codemods.analysis.pytorch import host_tables, tables
+from codemods.models import numpy as numpy_model
+from codemods.models.torch import operators, tables
 from devfix.simulator import Settings, simulated_environment
 from tests.simulator.test_cuda_rules import run_rules
 from tests.support import findings
@@ -24,8 +26,13 @@ host = torch.ones(2, 2)
 scalar = torch.tensor(1.0)
 """
 INTEGER_OPERATIONS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+ELEMENTWISE = """
+    add atan2 bitwise_and bitwise_or bitwise_xor div divide eq floor_divide fmod ge gt le
+    logical_and logical_or logical_xor lt maximum minimum mul multiply ne pow remainder sub
+    subtract true_divide
+""".split()  # noqa: SIM905
 CALLS = {
-    **dict.fromkeys(tables.TAKE_A_LIST - {"pad_sequence"}, "torch.{}([gpu, host])"),
+    **dict.fromkeys(("cat", "concat", "concatenate", "dstack", "hstack", "stack", "vstack"), "torch.{}([gpu, host])"),
     **dict.fromkeys(("cosine_similarity", "linear", "pairwise_distance"), "F.{}(gpu, host)"),
     **dict.fromkeys(("addcdiv", "addcmul", "addmm", "lerp"), "torch.{}(gpu, host, gpu)"),
     **dict.fromkeys(
@@ -43,7 +50,7 @@ CALLS = {
 
 
 def snippets():
-    for name in sorted(tables.ELEMENTWISE.keys() - {"where"}):
+    for name in ELEMENTWISE:
         cast = ".long()" if name in INTEGER_OPERATIONS else ""
         yield f"torch.{name}(gpu{cast}, host{cast})"
         yield f"torch.{name}(gpu{cast}, scalar{cast})"
@@ -55,11 +62,11 @@ def snippets():
     yield "host[gpu[0].long()] = gpu"
     yield from ("scalar += gpu.sum()", "gpu += scalar")
     yield from (f"F.{name}(gpu, host)" for name in ("mse_loss", "l1_loss", "cross_entropy"))
-    for name in sorted(host_tables.CONVERTING - {"save", "savetxt"}):
+    for name in sorted(numpy_model.CONVERTING - {"save", "savetxt"}):
         first = "[gpu, gpu]" if name.endswith(("stack", "concatenate")) else "gpu"
         takes_two = ("allclose", "append", "dot", "isclose", "expand_dims")
         yield f"np.{name}({first}{', 1' * (name in (*takes_two, 'percentile', 'quantile'))})"
-    yield from (f"np.{name}([gpu.sum()])" for name in sorted(host_tables.REDUCING))
+    yield from (f"np.{name}([gpu.sum()])" for name in sorted(numpy_model.REDUCING))
 
 
 SNIPPETS = list(snippets())
@@ -91,13 +98,16 @@ def test_nothing_that_cuda_allows_is_reported(row):
 
 
 def test_the_tables_name_only_what_torch_has():
-    homes = (torch, torch.Tensor, torch.nn.functional, torch.nn.utils.rnn)
-    operations = {*tables.UNARY, *tables.ELEMENTWISE, *tables.STRICT, *tables.LOSS_FUNCTIONS}
-    operations |= {*tables.FACTORIES, *tables.LIKE_FACTORIES, *tables.LEGACY_TYPES}
-    known = {name.removesuffix("_") for home in homes for name in dir(home)}
-    assert operations - known == set()
+    methods = tables.TENSOR_ONLY_METHODS | tables.ARRAY_METHODS | tables.INERT_TENSOR_METHODS
+    assert methods - set(dir(torch.Tensor)) == set()
+    assert {*tables.LEGACY_TYPES, *tables.SIZED_FACTORIES} - set(dir(torch)) == set()
+    assert all(operators.function(f"torch.nn.functional.{name}") for name in tables.LOSS_FUNCTIONS)
     layers = tables.WEIGHTED_LAYERS | tables.STATELESS_LAYERS | tables.LOSSES | tables.CONTAINERS
     assert layers - set(dir(torch.nn)) == set()
+
+
+def test_arrays_lack_the_methods_that_prove_a_tensor():
+    assert tables.TENSOR_ONLY_METHODS & set(dir(np.ndarray)) == set()
 
 
 def test_only_the_listed_optimizers_allocate_their_state_at_once():

@@ -2,34 +2,23 @@
 
 import ast
 
-from codemods.analysis.definitions import Bound, Method
-from codemods.analysis.heap import Value, tick
 from codemods.analysis.observed.definitions import definition
 from codemods.analysis.observed.record import Failure, Kind, is_frame_of
 from codemods.analysis.observed.stand_ins import StandIns
 from codemods.analysis.observed.state import ObservedRun
-from codemods.analysis.python.attributes import get_attribute
-from codemods.analysis.python.calls import evaluate_arguments
-from codemods.analysis.pytorch.batches import start_batch
-from codemods.analysis.pytorch.host import needs_cpu
-from codemods.analysis.pytorch.layers import apply_unseen, as_state
-from codemods.analysis.pytorch.stranded import note_new_module
-from codemods.analysis.pytorch.tensors import combine, tensor_of
-from codemods.analysis.run import Call
-from codemods.analysis.structure import family, has_own_weights
-from codemods.analysis.values import (
-    External,
-    Layer,
-    Module,
-    OneOf,
-    Opaque,
-    Parameters,
-    Tensor,
-    leaves,
-    options,
-    place_of,
-)
-from codemods.analysis.waypoints import DeviceKind
+from codemods.devices.terms import DeviceKind
+from codemods.flow.batches import start_batch
+from codemods.flow.calls import evaluate_arguments
+from codemods.flow.definitions import Bound, Method
+from codemods.flow.heap import Value, tick
+from codemods.flow.host import needs_cpu
+from codemods.flow.run import Call
+from codemods.flow.tensors import combine, tensor_of
+from codemods.flow.values import NONE, External, OneOf, Tensor, Unknown, leaves, options, place_of
+from codemods.models.torch.layers import apply_unseen, as_state
+from codemods.models.torch.stranded import note_new_module
+from codemods.models.torch.structure import family, has_own_weights
+from codemods.models.torch.values import Layer, Module, Parameters
 
 
 def evaluate_call(run: ObservedRun, node: ast.Call) -> Value:
@@ -51,7 +40,7 @@ def evaluate_call(run: ObservedRun, node: ast.Call) -> Value:
         result = StandIns(run, node, traces=not is_batch).settle(result, seen)
         result = start_batch(run, node, result, since) if is_batch else result
     if not is_read and isinstance(result, Module | OneOf):
-        note_new_module(run, node, result, since)
+        note_new_module(run, node, NONE, result, since)
     return result
 
 
@@ -59,7 +48,7 @@ def _callee(run: ObservedRun, name: ast.expr) -> Value:
     owner = None
     if type(name) is ast.Attribute:
         owner = run.evaluate(name.value)
-        callee = get_attribute(run, owner, name.attr, name, called=True)
+        callee = run.attribute(owner, name.attr, name, called=True)
     else:
         callee = run.evaluate(name)
     seen = run.seen(name)
@@ -67,13 +56,13 @@ def _callee(run: ObservedRun, name: ast.expr) -> Value:
         return callee
     if seen.kind is Kind.MODULE:
         return StandIns(run, name, traces=False).settle(callee, seen)
-    is_unknown = any(isinstance(v, Opaque | External | Method | Tensor) for v in options(callee))
+    is_unknown = any(isinstance(v, Unknown | External | Method | Tensor) for v in options(callee))
     if not is_unknown or (found := definition(run, seen.definition)) is None:
         return callee
     if seen.kind is Kind.CALLABLE:
         return found
     is_own_method = getattr(name, "attr", None) == getattr(found.node, "name", "")
-    return Bound(found, (owner if owner and is_own_method else Opaque(),))
+    return Bound(found, (owner if owner and is_own_method else Unknown(),))
 
 
 def _places_its_inputs(callee: Module, call: Call) -> bool:

@@ -3,15 +3,15 @@
 import ast
 from collections.abc import Sequence
 
-from codemods.analysis.definitions import Frame
-from codemods.analysis.heap import Value
 from codemods.analysis.observed.calls import evaluate_call
 from codemods.analysis.observed.record import Role
 from codemods.analysis.observed.stand_ins import StandIns
 from codemods.analysis.observed.state import ObservedRun
-from codemods.analysis.syntax import parameters
-from codemods.analysis.values import Opaque
-from codemods.analysis.waypoints import Holds
+from codemods.flow.definitions import Frame
+from codemods.flow.heap import Value
+from codemods.flow.values import Unknown
+from codemods.flow.waypoints import Holds
+from codemods.source.syntax import parameters
 
 
 class ObservedInterpreter(ObservedRun):
@@ -40,6 +40,7 @@ class ObservedInterpreter(ObservedRun):
         return element if seen is None else StandIns(self, node, traces=False).settle(element, seen)
 
     def finish(self) -> None:
+        super().finish()
         for waypoint in self.movables:
             waypoint.holds = Holds.TENSOR
 
@@ -55,7 +56,7 @@ class ObservedInterpreter(ObservedRun):
         """The cause of a CPU input lies with whoever calls the module, never in its `forward`."""
         function = self.frame.home.function
         is_forward = function is not None and getattr(function.node, "name", "") == "forward"
-        return is_forward and type(value) is Opaque and value.is_argument
+        return is_forward and type(value) is Unknown and value.is_input
 
     def _rebind(self, name: str, old: Value, new: Value) -> None:
         frame: Frame | None = self.frame

@@ -102,6 +102,13 @@ class Observed:
         self._sightings: defaultdict[tuple[Role, Site], list[Sighting]] = defaultdict(list)
         for sighting in sightings:
             self._sightings[sighting.role, sighting.site].append(sighting)
+        self._lines: defaultdict[str, set[int]] = defaultdict(set)
+        for _, site in self._sightings:
+            self._lines[site.path].add(site.line)
+
+    def has_run(self, definition: Site) -> bool:
+        lines = range(definition.line, definition.end_line + 1)
+        return not self._lines[definition.path].isdisjoint(lines)
 
     def seen(self, role: Role, site: Site, call: Site | None) -> Seen | None:
         """What always stood here; in the given call, if the run made it. None if it never ran."""

@@ -4,23 +4,20 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from codemods.analysis.containers import exact_items
-from codemods.analysis.definitions import Class, Method
-from codemods.analysis.devices import CPU_DEVICE, Device
-from codemods.analysis.heap import Cell, Value
-from codemods.analysis.joins import join_all
 from codemods.analysis.observed.definitions import definition
 from codemods.analysis.observed.record import Kind, Seen, common
 from codemods.analysis.observed.state import ObservedRun
-from codemods.analysis.python.construction import construct
-from codemods.analysis.pytorch.device_values import names_a_device
-from codemods.analysis.pytorch.layers import layer_kind
-from codemods.analysis.pytorch.moves import place_modules
-from codemods.analysis.run import Call
-from codemods.analysis.structure import family
-from codemods.analysis.syntax import last_name
-from codemods.analysis.tracing import origin, prove_tensor
-from codemods.analysis.values import (
+from codemods.devices.terms import DeviceKind
+from codemods.flow.construction import construct
+from codemods.flow.containers import exact_items
+from codemods.flow.definitions import Class, Method
+from codemods.flow.device_values import names_a_device
+from codemods.flow.heap import Cell, Value
+from codemods.flow.joins import join_all
+from codemods.flow.placement import CPU_DEVICE, Device
+from codemods.flow.run import Call
+from codemods.flow.tracing import origin, prove_tensor
+from codemods.flow.values import (
     ARRAY,
     DATA,
     DTYPE,
@@ -28,17 +25,20 @@ from codemods.analysis.values import (
     SHAPE,
     TEXT,
     External,
-    Layer,
-    Module,
     OneOf,
-    Opaque,
     Seq,
     Table,
     Tensor,
+    Unknown,
     options,
     place_of,
 )
-from codemods.analysis.waypoints import DeviceKind, Stop, Waypoint
+from codemods.flow.waypoints import Stop, Waypoint
+from codemods.models.torch.layers import layer_kind
+from codemods.models.torch.moves import place_modules
+from codemods.models.torch.structure import family
+from codemods.models.torch.values import Layer, Module
+from codemods.source.syntax import last_name
 
 _PLAIN: dict[Kind, Value] = {
     Kind.NUMBER: NUMBER,
@@ -67,7 +67,9 @@ class StandIns:
         if type(value) is OneOf:
             known = [each for each in options(value) if not _is_unknown(each, seen)]
             if len(known) < len(options(value)) or seen.kind is Kind.MODULE:
-                return join_all(self.run, [self.settle(each, seen) for each in known or [Opaque()]])
+                return join_all(
+                    self.run, [self.settle(each, seen) for each in known or [Unknown()]]
+                )
         if seen.kind is Kind.DEVICE:
             return self._device(value, seen)
         if _is_unknown(value, seen):
@@ -99,7 +101,7 @@ class StandIns:
         return Tensor(place, seen.rank, waypoints, not seen.rank, needs_gradient=gradient)
 
     def _device(self, value: Value, seen: Seen) -> Value:
-        known = value.as_device if type(value) is Opaque else value
+        known = value.as_device if type(value) is Unknown else value
         if type(known) is Device and known.kind is not DeviceKind.UNKNOWN:
             self.run.note_gpu(known, seen.gpu)
             return value
@@ -107,9 +109,9 @@ class StandIns:
             return value
         if not seen.gpu:
             return CPU_DEVICE if seen.is_on_cpu else value
-        device = Device(self.run.key_of(value, self.node), DeviceKind.CHOSEN)
+        device = Device(self.run.term_of(value, self.node), DeviceKind.CHOSEN)
         self.run.note_gpu(device, seen.gpu)
-        if type(value) is Opaque:  # every name that holds it now gives the device
+        if type(value) is Unknown:  # every name that holds it now gives the device
             value.as_device = device
         return device
 
@@ -126,7 +128,7 @@ class StandIns:
 
     def _known_module(self, module: Module, seen: Seen) -> None:
         run = self.run
-        run.modules.update(dict.fromkeys(seen.identities, module))
+        run.networks.update(dict.fromkeys(seen.identities, module))
         run.note_gpu(place_of(module).device, seen.gpu)
         lost = [m for m in family(module) if place_of(m).device.kind is DeviceKind.UNKNOWN]
         if lost and seen.device:
@@ -134,7 +136,7 @@ class StandIns:
 
     def _module(self, seen: Seen) -> Module | None:
         run = self.run
-        met = (run.modules[each] for each in sorted(seen.identities) if each in run.modules)
+        met = (run.networks[each] for each in sorted(seen.identities) if each in run.networks)
         module = next(met, None) or self._new_module(seen)
         if module is not None:
             self._known_module(module, seen)
@@ -143,8 +145,8 @@ class StandIns:
     def _new_module(self, seen: Seen) -> Module | None:
         run, place = self.run, self.run.place(seen.device)
         cls = definition(run, seen.definition)
-        if type(cls) is Class and all(each.module.cls is not cls for each in run.buildings):
-            built = construct(run, cls, Call(self.node, [], rest_keywords=Opaque()))
+        if type(cls) is Class and all(each.cls is not cls for each in run.constructing):
+            built = construct(run, cls, Call(self.node, [], rest_keywords=Unknown()))
             if type(built) is Module:
                 if not seen.is_on_cpu and seen.has_state:
                     place_modules(run, family(built), place)
@@ -158,10 +160,10 @@ class StandIns:
 
     def _container(self, seen: Seen) -> Value:
         def made(item: Seen) -> Value:
-            return self.settle(Opaque(), item)
+            return self.settle(Unknown(), item)
 
         if seen.kind is Kind.DICT:
-            return Table(((k, made(v)) for k, v in seen.items), [Opaque()] * seen.has_more)
+            return Table(((k, made(v)) for k, v in seen.items), [Unknown()] * seen.has_more)
         items = [item for _, item in seen.items]
         if seen.has_more:
             return Seq(more=[made(common(items))], kind=seen.kind.value)
@@ -194,7 +196,7 @@ def _if_changed(
 
 def _is_unknown(value: Value, seen: Seen) -> bool:
     """Whether the value is no more than a guess, given what the run saw."""
-    if isinstance(value, Opaque | External | Method) or value is DATA:
+    if isinstance(value, Unknown | External | Method) or value is DATA:
         return True
     if type(value) is Module:  # an attribute of a third-party network
         return value.layer is Layer.SEALED and not value.name and seen.kind is not Kind.MODULE

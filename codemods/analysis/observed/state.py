@@ -2,22 +2,28 @@
 
 import ast
 
-from codemods.analysis.devices import CPU, NOWHERE, Device, Place
-from codemods.analysis.interpreter import Interpreter
 from codemods.analysis.observed.record import Observed, Role, Seen
-from codemods.analysis.values import Module
-from codemods.analysis.waypoints import DeviceKind, Spelling, Via, Waypoint
-from codemods.source import Project, Site
+from codemods.devices.terms import DeviceKind, Either, Term, Witnessed
+from codemods.flow.definitions import Function
+from codemods.flow.placement import CPU, NOWHERE, Device, Place
+from codemods.flow.run import Queries, Run
+from codemods.flow.waypoints import Spelling, Via, Waypoint
+from codemods.models.torch.values import Module
+from codemods.source import Site
 
 
-class ObservedRun(Interpreter):
-    def __init__(self, project: Project, path: str, observed: Observed) -> None:
-        super().__init__(project, path)
+class ObservedRun(Run):
+    def __init__(
+        self, observed: Observed, queries: Queries, path: str, *, is_live: bool = False
+    ) -> None:
+        super().__init__(queries, path, is_live=is_live)
         self.observed = observed
-        self.script = self.frame
-        self.modules: dict[str, Module] = {}  # by their identities in the run
+        self.networks: dict[str, Module] = {}  # by their identities in the run
         self.movables: list[Waypoint] = []  # where the value has a `.to` of its own
-        self._gpus: dict[str, str | None] = {}  # by the key of a device; None if it varies
+        self._gpus: dict[Term, str | None] = {}  # None if it varies
+
+    def has_evidence_on(self, function: Function) -> bool:
+        return self.observed.has_run(function.site)
 
     def seen(self, node: ast.expr | ast.arg, role: Role = Role.VALUE) -> Seen | None:
         span = node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
@@ -28,29 +34,27 @@ class ObservedRun(Interpreter):
         """Of a value that unseen code has put on this device."""
         if device is None or not device.startswith("cuda"):
             return CPU if device == "cpu" else NOWHERE
-        found = Device(f"seen on {device}", DeviceKind.CHOSEN)
+        found = Device(Witnessed(device), DeviceKind.CHOSEN)
         self.note_gpu(found, device)
         return Place(found)
 
     def note_gpu(self, device: Device, gpu: str | None) -> None:
-        if gpu and device.is_gpu and self._gpus.setdefault(device.key, gpu) != gpu:
-            self._gpus[device.key] = None
+        if gpu and device.is_gpu and self._gpus.setdefault(device.term, gpu) != gpu:
+            self._gpus[device.term] = None
 
     def spellings_of(self, device: Device, spellings: list[Spelling]) -> list[Spelling]:
         """Where no name is provably the device, what was the same GPU in the run will do."""
         exact = super().spellings_of(device, spellings)
-        gpu = self._gpu_of(device.key)
+        gpu = self._gpu_of(device.term)
         if gpu is None or any(each.via is Via.NAME for each in exact):
             return exact
-        alike = [each for each in spellings if each in exact or self._gpu_of(each.key) == gpu]
-        if len({each.key for each in alike if each.via is Via.NAME}) > 1:
+        alike = [each for each in spellings if each in exact or self._gpu_of(each.term) == gpu]
+        if len({each.term for each in alike if each.via is Via.NAME}) > 1:
             # Two settings agree in this run, and may not in the next.
             return exact or [each for each in alike if each.via is not Via.NAME]
         return alike
 
-    def _gpu_of(self, key: str) -> str | None:
-        if key in self._gpus:
-            return self._gpus[key]
-        # A hardware test gives `(taken if test else other)`, and the run took the GPU.
-        taken = (known for known in self._gpus if key.startswith(f"({known} if "))
-        return self._gpus.get(next(taken, ""))
+    def _gpu_of(self, term: Term) -> str | None:
+        if term not in self._gpus and type(term) is Either:  # the run took the GPU
+            term = term.taken
+        return self._gpus.get(term)

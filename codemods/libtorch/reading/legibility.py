@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from codemods.analysis.waypoints import Note
+from codemods.flow.waypoints import Note
 from codemods.libtorch.reading.classes import Classes
 from codemods.libtorch.reading.declarations import Class, Function
 from codemods.libtorch.reading.memo import memoised

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from codemods.analysis.waypoints import Note
 from codemods.findings import Finding
+from codemods.flow.waypoints import Note
 from codemods.libtorch import manuals
 from codemods.libtorch.analysis.program import Program
 from codemods.libtorch.reading.includes import Includes

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from codemods.analysis.syntax import last_name
 from codemods.source import Project, Source, SourceError
 from codemods.source.file import Definition
+from codemods.source.syntax import last_name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from functools import cached_property
 
-from codemods.analysis import Facts
-from codemods.analysis.syntax import last_name
+from codemods.flow.facts import Facts
 from codemods.source import Project, Site, Source, SourceError
 from codemods.source.file import Definition
 from codemods.source.languages import is_code
+from codemods.source.syntax import last_name
 
 # With these, a class can be built without its name appearing anywhere.
 _REFLECTION = ("import_module", "__import__", "__subclasses__", "getmembers")

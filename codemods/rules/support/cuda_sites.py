@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from codemods.analysis.facts import CudaUse
-from codemods.analysis.syntax import last_name
-from codemods.analysis.waypoints import FIRST_GPU_KEY, Spelling
+from codemods.devices.terms import CURRENT_GPU, FIRST_GPU, Named
+from codemods.flow.facts import CudaUse
+from codemods.flow.waypoints import Spelling
 from codemods.rules.support.bindings import callee_name, resolve
 from codemods.rules.support.move_calls import is_move_call, receiver_of
 from codemods.rules.support.signs import words_in
 from codemods.source import Project, Site, Source
+from codemods.source.syntax import last_name
 
 _SAYS_GPU = re.compile(r"cuda|gpu|skip|require", re.IGNORECASE)
 _CATCHES_CUDA_ERRORS = ("", "Exception", "BaseException", "RuntimeError", "AssertionError")
@@ -39,11 +40,12 @@ class CudaSite:
 
     @property
     def means_first_gpu(self) -> bool:
-        return all(visit.key.split()[0] == FIRST_GPU_KEY for visit in self.visits)
+        return all(visit.term == FIRST_GPU for visit in self.visits)
 
     @property
     def has_computed_index(self) -> bool:
-        numbered = (re.match(r"cuda:(\d+|current)\b(?![.:/])", visit.key) for visit in self.visits)
+        terms = (visit.term for visit in self.visits)
+        numbered = (t == CURRENT_GPU or (type(t) is Named and type(t.number) is int) for t in terms)
         return not self.takes_a_device and not all(numbered)
 
     def spellings(self) -> list[Spelling]:

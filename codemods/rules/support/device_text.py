@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Collection
 
-from codemods.analysis.syntax import last_name, local_names, parameters
-from codemods.analysis.waypoints import Spelling, Stop, Via, Waypoint
 from codemods.edits import CannotEdit
+from codemods.flow.waypoints import Spelling, Stop, Via, Waypoint
 from codemods.rules.rule import Context
 from codemods.source import Site
+from codemods.source.syntax import last_name, local_names, parameters
 
 
 def device_at(

@@ -5,8 +5,8 @@ import bisect
 import re
 from collections.abc import Iterator
 
-from codemods.analysis.waypoints import Holds, Stop, Via, Waypoint
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
+from codemods.flow.waypoints import Holds, Stop, Via, Waypoint
 from codemods.rules.rule import Context, group_by
 from codemods.rules.support.device_text import device_at
 from codemods.rules.support.wording import code

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from codemods.analysis import Facts
-from codemods.analysis.waypoints import Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
+from codemods.flow.facts import Facts
+from codemods.flow.waypoints import Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
 
 _WHOLE_CONTAINERS = (Holds.TENSOR_LIST, Holds.TENSOR_TUPLE, Holds.TENSOR_DICT)
 _AT_THE_CAUSE = (Stop.ATTRIBUTE, Stop.MADE, Stop.OMITTED, Stop.REMEMBERED)

@@ -3,7 +3,7 @@
 import posixpath
 from functools import cached_property
 
-from codemods.analysis import Facts
+from codemods.flow.facts import Facts
 from codemods.rules.support.signs import is_main_test
 from codemods.source import Project
 

@@ -3,23 +3,21 @@
 import ast
 import re
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
-from codemods.analysis.syntax import last_name, own_nodes
 from codemods.source import Project, Site, Source
 from codemods.source.file import position
+from codemods.source.syntax import last_name, own_nodes, remembered
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
-_imports_a_framework: WeakKeyDictionary[Source, bool] = WeakKeyDictionary()
+_FEEDS_A_LOADER = re.compile(r"[cC]ollat|Dataset$")
+_IMAGE_LIBRARY = re.compile(r"(PIL|cv2|imageio|skimage)\b")
 
 
 def is_test(project: Project, site: Site) -> bool:
     """Whether the file imports a test framework, or the site is in what a runner collects."""
     source = project.source(site.path)
-    if source not in _imports_a_framework:
-        _imports_a_framework[source] = any(map(_FRAMEWORK.match, imported_names(source)))
-    if _imports_a_framework[source]:
+    if any(map(_FRAMEWORK.match, _imports(source))):
         return True
     outer = source.top_statement(site.line)
     if isinstance(outer, ast.ClassDef):
@@ -34,6 +32,20 @@ def is_test(project: Project, site: Site) -> bool:
     # A program's own `test_epoch` is called by the program; a test, only by the runner.
     paths = [site.path, *project.imports.importers_of(site.path)]
     return not any(user.uses(outer.name) for user in project.sources_with(outer.name, paths))
+
+
+def prepares_data(project: Project, site: Site) -> bool:
+    """Whether the code feeds a loader, or is among functions that read and convert images."""
+    source = project.source(site.path)
+    outer = source.top_statement(site.line)
+    if _FEEDS_A_LOADER.search(getattr(outer, "name", "")):
+        return True
+    reads_images = any(map(_IMAGE_LIBRARY.match, _imports(source)))
+    return reads_images and not any(map(source.spelling, ("Module", "cuda", "device")))
+
+
+def _imports(source: Source) -> list[str]:
+    return remembered(source.tree, "imports", lambda: imported_names(source))
 
 
 def imported_names(source: Source) -> list[str]:

@@ -1,7 +1,7 @@
 """The modules on the CPU that the rules about modules may report."""
 
-from codemods.analysis.facts import StrandedModule
-from codemods.analysis.waypoints import DeviceKind
+from codemods.devices.terms import DeviceKind
+from codemods.flow.facts import StrandedModule
 from codemods.rules.rule import Context, gravest
 
 

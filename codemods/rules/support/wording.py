@@ -2,7 +2,7 @@
 
 import ast
 
-from codemods.analysis.waypoints import Conflict, Note
+from codemods.flow.waypoints import Conflict, Note
 from codemods.source import Project, Site
 
 _MAX_LENGTH = 48

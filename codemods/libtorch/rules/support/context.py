@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from codemods.analysis.waypoints import Note
 from codemods.findings import Category
+from codemods.flow.waypoints import Note
 from codemods.libtorch.analysis.meetings import Meeting
 from codemods.libtorch.analysis.placement import Place, Where
 from codemods.libtorch.analysis.program import Program

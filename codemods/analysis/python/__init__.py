@@ -1,1 +1,0 @@
-"""The meaning of Python statements and expressions, over abstract values."""

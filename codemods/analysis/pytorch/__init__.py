@@ -1,1 +1,0 @@
-"""What PyTorch does with devices. Names and categories are in `tables`."""

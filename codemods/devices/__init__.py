@@ -1,0 +1,1 @@
+"""Devices as terms, and which terms conflict."""

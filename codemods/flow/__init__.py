@@ -1,0 +1,1 @@
+"""Python's semantics: one function in, its summary and facts out. It knows no library."""

@@ -1,0 +1,131 @@
+"""Call expressions: evaluate the arguments, then decide by what is called."""
+
+import ast
+from functools import partial
+
+from codemods.flow import branches
+from codemods.flow.classes import find_member
+from codemods.flow.definitions import Bound, Method
+from codemods.flow.device_values import formatted
+from codemods.flow.escapes import escape, harmless_call
+from codemods.flow.heap import Value, tick
+from codemods.flow.joins import join_all
+from codemods.flow.library import call_unknown, guess
+from codemods.flow.operations import ATTRIBUTE, CALL, CALL_RETURNED, EVALUATE, METHOD
+from codemods.flow.placement import Device, is_gpu_flag
+from codemods.flow.run import Call, Run
+from codemods.flow.tracing import hand_over
+from codemods.flow.values import (
+    ARRAY,
+    DATA,
+    NONE,
+    TEXT,
+    Const,
+    Instance,
+    OneOf,
+    Plain,
+    Seq,
+    Table,
+    Tensor,
+    Unknown,
+    contents,
+    options,
+)
+
+_TEXT_METHODS = ("format", "join", "lower", "upper", "strip", "replace", "lstrip", "rstrip")
+
+
+@EVALUATE.of(ast.Call)
+def _evaluate(run: Run, node: ast.Call) -> Value:
+    name = node.func
+    if type(name) is ast.Attribute:
+        owner = run.evaluate(name.value)
+        callee = ATTRIBUTE[type(owner)](run, owner, name.attr, name, True)
+    else:
+        callee = run.evaluate(name)
+    since = tick()
+    result = CALL[type(callee)](run, callee, evaluate_arguments(run, node))
+    if isinstance(result, Instance | OneOf):
+        for listener in CALL_RETURNED:
+            listener(run, node, callee, result, since)
+    return result
+
+
+def evaluate_arguments(run: Run, node: ast.Call) -> Call:
+    call = Call(node, [], {})
+    rest: list[Value] = []
+    for argument in node.args:
+        if type(argument) is not ast.Starred:
+            value = run.evaluate(argument)
+            if type(value) is Tensor and value.waypoints:
+                value = hand_over(run, argument, value)
+            (rest or call.arguments).append(value)
+            continue
+        value = run.evaluate(argument.value)
+        if not isinstance(value, Seq):
+            rest.append(run.element(value, argument))
+        elif rest:
+            rest += contents(value)
+        else:
+            call.arguments += value.items
+            rest += value.more
+    if rest:
+        call.rest_items = tuple(rest)
+        call.rest = join_all(run, rest)
+    for keyword in node.keywords:
+        value = run.evaluate(keyword.value)
+        if keyword.arg is not None:
+            call.keywords[keyword.arg] = hand_over(run, keyword.value, value)
+        elif type(value) is Table:
+            call.keywords.update((str(key), entry) for key, entry in value.entries.items())
+            if value.more:
+                call.rest_keywords = Table(more=value.more)
+        else:
+            if call.rest_keywords is not None:
+                escape(run, call.rest_keywords, node)
+            call.rest_keywords = value
+    return call
+
+
+@CALL.of(Method)
+def _method(run: Run, method: Method, call: Call) -> Value:
+    return METHOD[type(method.receiver)](run, method.receiver, method.name, call)
+
+
+@CALL.of(Bound)
+def _bound(run: Run, callee: Bound, call: Call) -> Value:
+    bound = call.with_arguments([*callee.arguments, *call.arguments])
+    if callee.keywords:
+        bound.keywords = {**callee.keywords, **call.keywords}
+    return run.call(callee.callee, bound)
+
+
+@CALL.of(OneOf)
+def call_one_of(run: Run, callees: OneOf, call: Call) -> Value:
+    found = options(callees)
+    if len(found) == 1:
+        return run.call(found[0], call)
+    return branches.fork(run, [partial(run.call, callee, call) for callee in found]) or Unknown()
+
+
+@CALL.of(Instance)
+def _object(run: Run, callee: Instance, call: Call) -> Value:
+    if callee.cls and (method := find_member(run, callee.cls, "__call__")):
+        return run.call(method, call.with_arguments([callee, *call.arguments]))
+    return call_unknown(run, callee, call)
+
+
+@METHOD.of(Const, Plain, Device)
+def _data_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
+    if name == "format":
+        return formatted(run, call.node, receiver, call.values())
+    if receiver in (DATA, ARRAY, NONE) and (result := guess(run, receiver, name, call)):
+        return result
+    harmless_call(run, call)
+    if type(receiver) is Device:
+        return is_gpu_flag(receiver) if name == "startswith" else Unknown()
+    if receiver is ARRAY:
+        return ARRAY if name in ("astype", "reshape", "transpose", "copy", "flatten") else DATA
+    if receiver is DATA:
+        return Unknown()
+    return TEXT if name in _TEXT_METHODS else DATA

@@ -1,0 +1,99 @@
+"""Classes of the project: their bases and their members."""
+
+import ast
+from collections.abc import Iterator
+from typing import cast
+
+from codemods.flow.definitions import Class, Frame, Function, Lineage
+from codemods.flow.heap import Value
+from codemods.flow.library import EMPTY_BASES
+from codemods.flow.run import Run
+from codemods.flow.values import External, present
+from codemods.source.file import Definition
+from codemods.source.syntax import dotted, parameters, remembered, statements, targets
+
+UNKNOWN_BASE = "?"
+
+
+def lineage(run: Run, cls: Class) -> Lineage:
+    found = run.lineages.get(cls)
+    if found is None:
+        run.lineages[cls] = _linearised([cls], [UNKNOWN_BASE])  # what a cycle sees
+        found = read_bases(run, cls) if cls.closure else run.queries.lineage(cls)
+        found = run.lineages[cls] = found or run.lineages[cls]
+    return found
+
+
+def read_bases(run: Run, cls: Class) -> Lineage:
+    order = [cls]
+    foreign: list[str] = []
+    with run.out_of_order(run.scope_of(cls)):
+        for node in cls.node.bases:
+            base = run.evaluate(node.value if isinstance(node, ast.Subscript) else node)
+            if type(base) is Class and base is not cls:
+                inherited = lineage(run, base)
+                order += inherited.classes
+                foreign += inherited.foreign_bases
+            else:
+                foreign.append(base.name if type(base) is External else UNKNOWN_BASE)
+    return _linearised(order, foreign)
+
+
+def _linearised(order: list[Class], foreign: list[str]) -> Lineage:
+    last_first = dict.fromkeys(reversed(order))
+    bases = (base for base in dict.fromkeys(foreign) if base.rpartition(".")[2] not in EMPTY_BASES)
+    definers = {name: cls for cls in last_first for name in cls.members}
+    return Lineage(tuple(reversed(last_first)), tuple(bases), definers)
+
+
+def body(run: Run, cls: Class) -> Frame:
+    """The variables of the class, other than its plain methods."""
+    if cls not in run.bodies:
+        frame = run.bodies[cls] = Frame(cls.site.path, run.scope_of(cls))
+        frame.born = 0
+        frame.slots.update((name, member) for name, member in cls.members.items() if member)
+        with run.out_of_order(frame):
+            run.execute([each for each in cls.node.body if not isinstance(each, Definition)])
+    return run.bodies[cls]
+
+
+def find_member(run: Run, cls: Class, name: str, after: Class | None = None) -> Value | None:
+    order, _, definers = lineage(run, cls)
+    if after is None and not run.bodies:
+        if name not in definers:
+            return None
+        order = (definers[name],)
+    elif after is not None:
+        order = order[order.index(after) + 1 :] if after in order else ()
+    for each in order:
+        found = each.members.get(name)
+        if each in run.bodies or (found is None and name in each.members):
+            found = body(run, each).slots.get(name)
+        if found is not None:
+            return present(found)
+    return None
+
+
+def fields(run: Run, cls: Class) -> dict[str, ast.expr] | None:
+    """The fields and their annotations, if the class is a dataclass or a named tuple."""
+    order, foreign_bases, _ = lineage(run, cls)
+    is_tuple = any(base.endswith("NamedTuple") for base in foreign_bases)
+    decorators = map(run.outline(cls.site.path).last_name, cls.node.decorator_list)
+    if not is_tuple and "dataclass" not in decorators:
+        return None
+    return {name: node for each in reversed(order) for name, node in each.fields.items()}
+
+
+def assigned_later(cls: Class) -> frozenset[str]:
+    """The attributes that methods other than the constructor assign to."""
+
+    def scan() -> Iterator[str]:
+        for method in cls.members.values():
+            if type(method) is Function and method.has_receiver and method.name != "__init__":
+                receiver = parameters(method.node)[0].arg
+                for statement in statements(cast(list[ast.stmt], method.node.body)):
+                    for target in targets(statement):
+                        if type(target) is ast.Attribute and dotted(target.value) == receiver:
+                            yield target.attr
+
+    return remembered(cls.node, "assigned", lambda: frozenset(scan()))

@@ -1,0 +1,89 @@
+"""`isinstance`, where the analysis knows the answer."""
+
+from codemods.flow.classes import UNKNOWN_BASE, lineage
+from codemods.flow.definitions import Class
+from codemods.flow.heap import Value
+from codemods.flow.library import TYPE_NAMES
+from codemods.flow.run import Run
+from codemods.flow.summaries import note_type_test
+from codemods.flow.tensors import tensor_of
+from codemods.flow.values import (
+    ARRAY,
+    NONE,
+    NUMBER,
+    SURELY,
+    SURELY_NOT,
+    TEXT,
+    Const,
+    External,
+    Instance,
+    Seq,
+    Tensor,
+    Unknown,
+    contents,
+)
+from codemods.flow.waypoints import Holds
+
+
+def _kind(value: Value) -> str | None:
+    if type(value) is Tensor:
+        return "tensor" if value.parts is None else None
+    if type(value) is Seq and value.kind in ("list", "tuple"):
+        return "sequence"
+    if value is TEXT or (type(value) is Const and isinstance(value.value, str)):
+        return "text"
+    if type(value) is Const:
+        return "none" if value is NONE else "number"
+    return "array" if value is ARRAY else value.type_name
+
+
+def is_instance(run: Run, value: Value, types: Value) -> Value:
+    wanted = contents(types) if isinstance(types, Seq) else [types]
+    names = {each.name.rpartition(".")[2].lower() for each in wanted if type(each) is External}
+    if type(value) is Unknown:
+        note_type_test(run, value)
+    if _kind(value) == "sequence" and {"list", "tuple"} <= names:
+        return SURELY
+    answers = [_is_one(run, value, each) for each in wanted]
+    if True in answers:
+        return SURELY
+    if answers and None not in answers:
+        return SURELY_NOT
+    if type(value) is Unknown and len(wanted) == 1 and names <= {"ndarray", "image"}:
+        value.has_shape = False
+    if type(value) is Unknown and names & {"list", "tuple", "ndarray"}:
+        value.may_be_data = True
+    if type(value) is Tensor:  # the code expects more than one type here
+        for waypoint in (w for last in value.waypoints for w in last.same_value()):
+            waypoint.holds = Holds.CONTAINER
+    return NUMBER
+
+
+def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
+    kind = _kind(value)
+    tensor = (
+        tensor_of(run, value) if type(value) is not Unknown or value.proof is not None else None
+    )
+    if tensor and tensor.place.device.is_gpu and TYPE_NAMES.get(_last_part(wanted)) == "array":
+        return False
+    if type(wanted) is Class:
+        if isinstance(value, Instance) and value.cls:
+            return _is_subclass(run, value, value.cls, wanted)
+        return False if kind in ("none", "number", "text", "tensor") else None
+    other = TYPE_NAMES.get(_last_part(wanted))
+    if kind is None or other is None:
+        return None
+    # Collation turns tuples into lists, and numbers come in several types.
+    return None if kind == other and kind in ("sequence", "number") else kind == other
+
+
+def _last_part(wanted: Value) -> str:
+    return wanted.name.rpartition(".")[2] if type(wanted) is External else ""
+
+
+def _is_subclass(run: Run, instance: Instance, cls: Class, wanted: Class) -> bool | None:
+    classes, foreign_bases, _ = lineage(run, cls)
+    if any(each.site == wanted.site for each in classes):
+        return True
+    # The receiver of a summary stands for every subclass.
+    return None if instance is run.receiver or UNKNOWN_BASE in foreign_bases else False

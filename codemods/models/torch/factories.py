@@ -1,0 +1,154 @@
+"""Calls that make a new tensor."""
+
+import ast
+from dataclasses import replace
+
+from codemods.flow.device_values import as_device, put_on
+from codemods.flow.escapes import NEEDS_CPU, observe
+from codemods.flow.heap import Value
+from codemods.flow.library import function
+from codemods.flow.operations import CALL
+from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Device, Place
+from codemods.flow.run import Call, Run
+from codemods.flow.tensors import assume_tensor, derived, tensor_of
+from codemods.flow.tracing import origin
+from codemods.flow.values import (
+    ARRAY,
+    DATA,
+    NONE,
+    NUMBER,
+    SHAPE,
+    Const,
+    Plain,
+    Seq,
+    Tensor,
+    Unknown,
+    leaves,
+)
+from codemods.flow.waypoints import Stop
+from codemods.models.torch import tables
+from codemods.models.torch.functions import rank_of
+from codemods.models.torch.operators import Operator, Rank
+from codemods.models.torch.values import TensorType
+from codemods.source.syntax import parameters
+
+
+def requested_device(run: Run, call: Call) -> Device | None:
+    """The call's `device=`. With `**options` it may have one that cannot be seen."""
+    if "device" in call.keywords:
+        value = call.keywords["device"]
+        node = call.node_of(None, "device") or call.node
+        omitted = run.frame.home.omitted
+        if value is NONE and omitted and isinstance(node, ast.Name) and node.id == "device":
+            return replace(CPU_DEVICE, waypoints=(omitted,)) if run.default_place is CPU else None
+        return as_device(run, value, node, sure=True)
+    return NOWHERE.device if call.rest_keywords is not None else None
+
+
+def _made(run: Run, call: Call, device: Device | None, default: Place, rank: int) -> Tensor:
+    gradient, run.effects.acts = call.get(None, "requires_grad"), True
+    if device is not None and device.use is not None:
+        device.use.on_fresh_tensor = True
+    place = default if device is None else put_on(run, call.node, device)
+    waypoints = device.waypoints if device else ()
+    if place.device.is_cpu and not waypoints:
+        waypoints = origin(run, call.node, Stop.MADE if device is None else Stop.COPIED)
+    return Tensor(
+        place,
+        rank,
+        waypoints,
+        needs_gradient=gradient is not None
+        and not (type(gradient) is Const and not gradient.value),
+        follows=bool(device and device.waypoints),
+    )
+
+
+def factory(run: Run, operator: Operator, call: Call) -> Value:
+    name, device = operator.name, requested_device(run, call)
+    if "out" in call.keywords:
+        out = assume_tensor(run, call.keywords["out"], call.node)
+        observe(run, out, call.node)
+        return derived(out, 1)
+    if name in tables.DATA_FACTORIES:
+        return _from_data(run, name, call, device)
+    if operator.rank is Rank.AT_LEAST_ONE:
+        rank = 2 if name in ("eye", "tril_indices", "triu_indices") else 1
+    elif "size" in call.keywords:
+        rank = rank_of([call.keywords["size"]])
+    elif operator.rank is Rank.GIVEN:
+        rank = rank_of(call.arguments, call.rest)
+    else:
+        is_last = name in ("randint", "normal")
+        rank = rank_of(call.arguments[-1:] if is_last else call.arguments[:1]) * (
+            name != "scalar_tensor"
+        )
+    tensor = _made(run, call, device, run.default_place, rank)
+    tensor.scalar = rank == 0
+    return tensor
+
+
+@function("torch.from_numpy")
+def _from_numpy(run: Run, call: Call) -> Value:
+    return _made(run, call, None, CPU, 1)
+
+
+def _from_data(run: Run, name: str, call: Call, device: Device | None) -> Value:
+    data = call.get(0, "data", "obj") or DATA
+    if source := tensor_of(run, data):
+        return derived(source, source.rank) if device is None else _made(run, call, device, CPU, 0)
+    # Given a tensor, these calls keep its device. `tensor` warns about that, so it seldom gets one.
+    is_host_data = isinstance(data, Const | Plain | Seq) or (
+        name == "tensor" and not _may_be_a_given_tensor(run, call, data)
+    )
+    tensor = _made(run, call, device, run.default_place if is_host_data else NOWHERE, _depth(data))
+    tensor.scalar = data is NUMBER or type(data) is Const
+    return tensor
+
+
+def _may_be_a_given_tensor(run: Run, call: Call, data: Value) -> bool:
+    function, node = run.frame.home.function, call.node_of(0, "data")
+    if not run.unseen_caller or function is None or not isinstance(node, ast.Name):
+        return False
+    given = next((p for p in parameters(function.node) if p.arg == node.id), None)
+    if given is None or (type(data) is Unknown and data.may_be_data):
+        return False
+    return given.annotation is None or "Tensor" in ast.unparse(given.annotation)
+
+
+def _depth(data: Value) -> int:
+    if isinstance(data, Seq):
+        return 1 + min(map(_depth, (*data.items[:1], *data.more[:1])), default=0)
+    return int(data is ARRAY or data is SHAPE)
+
+
+def like(run: Run, name: str, call: Call) -> Tensor:
+    """`torch.zeros_like(x)` and `x.new_zeros(...)`."""
+    model = assume_tensor(run, call.get(0, "input") or DATA, call.node)
+    rank = model.rank if name.endswith("_like") else int(name != "new_tensor")
+    if name in ("new_zeros", "new_ones", "new_empty", "new_full"):
+        rank = rank_of(call.arguments[1 : 2 if name == "new_full" else None], call.rest)
+    device = requested_device(run, call) if call.keywords.get("device", NONE) is not NONE else None
+    if device is not None:
+        return _made(run, call, device, NOWHERE, rank)
+    scalar = model.scalar and name.endswith("_like")
+    return Tensor(model.place, rank, model.waypoints, scalar, owner=model.owner)
+
+
+@CALL.of(TensorType)
+def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
+    """`torch.FloatTensor(...)`: ints and shapes are a size, and anything else is data."""
+    first = call.get(0) or call.rest
+    is_number = first is NUMBER or first is SHAPE or type(first) is Const
+    is_size = is_number or len(call.arguments) > 1 or call.rest is not None
+    is_data = isinstance(first, Seq) or first is ARRAY
+    if use := kind.device.use:
+        use.on_fresh_tensor = True
+        use.argument_is_size = is_size if is_size or is_data else None
+    for value in call.values():
+        if any(type(leaf) is Tensor and not leaf.scalar for leaf in leaves(value)):
+            observe(run, value, call.node, NEEDS_CPU)
+    rank = len(call.arguments) if is_size else _depth(first or DATA)
+    if kind.device is CPU_DEVICE and isinstance(call.node, ast.Call):
+        place = NOWHERE if first and tensor_of(run, first) and not is_size else run.default_place
+        return Tensor(place, max(rank, 1), origin(run, call.node) if place is CPU else ())
+    return Tensor(put_on(run, call.node, kind.device), max(rank, 1))

@@ -1,0 +1,246 @@
+"""The attributes and methods of a tensor, and of an unknown that may be one."""
+
+import ast
+from dataclasses import replace
+
+from codemods.devices.terms import DeviceKind
+from codemods.flow.attributes import of_choice, of_unknown
+from codemods.flow.batches import part, set_part
+from codemods.flow.containers import constant_key, pair
+from codemods.flow.definitions import Method
+from codemods.flow.escapes import (
+    NEEDS_CPU,
+    UNSEEN,
+    escape,
+    harmless_call,
+    observe,
+    pin,
+    unknown_call,
+)
+from codemods.flow.heap import Value
+from codemods.flow.host import needs_cpu
+from codemods.flow.joins import default_among
+from codemods.flow.library import UNKNOWN_CALLED, call_unknown, unknown_method
+from codemods.flow.operations import ATTRIBUTE, CALL, METHOD, SET_ATTRIBUTE
+from codemods.flow.placement import CPU, NOWHERE, Device, is_gpu_flag
+from codemods.flow.run import Call, Run
+from codemods.flow.tensors import assume_tensor, computed_from, derived, tensor_of
+from codemods.flow.tracing import hand_over, note_gradient, note_mutation, origin, prove_tensor
+from codemods.flow.values import (
+    ARRAY,
+    DATA,
+    DTYPE,
+    NUMBER,
+    PLACE,
+    SHAPE,
+    TEXT,
+    Const,
+    OneOf,
+    Plain,
+    Seq,
+    Tensor,
+    Unknown,
+)
+from codemods.models.torch import operators, tables
+from codemods.models.torch.factories import like
+from codemods.models.torch.functions import operate
+from codemods.models.torch.layers import apply_moved
+from codemods.models.torch.moves import MOVES, convert_type, move_tensor, move_unknown
+from codemods.models.torch.optimizers import step
+from codemods.models.torch.values import Optimizer, TensorType, Weight
+
+_OTHER_METHODS = {"numpy", "pin_memory", "type", "type_as", *MOVES}
+_DICT_METHODS = ("get", "items", "keys", "pop", "values")
+_NUMBERS = ("ndim", "requires_grad", "is_sparse")
+
+
+def is_tensor_method(name: str) -> bool:
+    return (
+        name in _OTHER_METHODS
+        or name in tables.INERT_TENSOR_METHODS
+        or bool(operators.method(name))
+    )
+
+
+@ATTRIBUTE.of(Tensor, Weight)
+def _attribute(run: Run, owner: Value, name: str, node: ast.expr, called: bool) -> Value:
+    tensor = tensor_of(run, owner)
+    assert tensor is not None
+    if called:
+        return Method(tensor, name)
+    if name == "shape":
+        return SHAPE
+    if name == "device":
+        device = tensor.place.device
+        return replace(device, waypoints=tensor.waypoints) if tensor.waypoints else device
+    if name == "is_cuda":
+        return is_gpu_flag(tensor.place.device)
+    if name == "dtype" or name in _NUMBERS:
+        return DTYPE if name == "dtype" else NUMBER
+    if name in tables.SAME_TENSOR_ATTRIBUTES:
+        if name == "grad":
+            note_mutation(tensor)
+        return derived(tensor, tensor.rank, scalar=tensor.scalar)
+    if tensor.parts is None or name in _OTHER_METHODS or name in _DICT_METHODS:
+        return Method(tensor, name)
+    return part(run, node, tensor, name)
+
+
+@ATTRIBUTE.of(Unknown)
+def _of_unknown(run: Run, owner: Unknown, name: str, node: ast.expr, called: bool) -> Value:
+    if not called and name not in owner.slots:
+        if name == "shape" or name == "dtype":
+            owner.has_shape |= name == "shape" or not owner.slots
+            return SHAPE if name == "shape" else DTYPE
+        if tensor_of(run, owner) or (owner.is_input and name in ("is_cuda", "requires_grad")):
+            return _attribute(run, assume_tensor(run, owner, node), name, node, called)
+        if name == "device" and owner.has_shape and not owner.is_input:  # no sign of a GPU
+            return Device(run.term_of(owner, node), DeviceKind.UNKNOWN)
+        if name == "T" and owner.is_input:
+            owner.has_shape = True
+            return computed_from(run, owner, node)
+    return of_unknown(run, owner, name, node, called)
+
+
+@ATTRIBUTE.of(OneOf)
+def _of_choice(run: Run, owner: OneOf, name: str, node: ast.expr, called: bool) -> Value:
+    is_of_a_tensor = bool(operators.method(name)) if called else name == "device"
+    if is_of_a_tensor and (default := default_among(owner)):
+        return _attribute(run, default, name, node, called)
+    return of_choice(run, owner, name, node, called)
+
+
+@SET_ATTRIBUTE.of(Tensor, Weight)
+def _set_attribute(
+    run: Run, owner: Tensor | Weight, name: str, value: Value, node: ast.expr
+) -> None:
+    if name == "data" and (cell := owner if isinstance(owner, Weight) else owner.owner):
+        observe(run, value, node)
+        place = assume_tensor(run, value, node).place
+        if (
+            isinstance(cell, Weight) or not place.device.is_cpu
+        ):  # a layer's other weights may follow
+            run.heap.set(cell, PLACE, place if isinstance(cell, Weight) else NOWHERE)
+    elif isinstance(owner, Tensor) and name == "requires_grad":
+        note_gradient(run, owner)
+    elif isinstance(owner, Tensor) and owner.parts is not None:
+        set_part(run, node, owner, name, value)
+    else:
+        escape(run, value, node)
+
+
+@CALL.of(Tensor)
+def _call(run: Run, callee: Tensor, call: Call) -> Value:
+    if callee.parts is not None and not callee.waypoints:
+        return apply_moved(run, callee.place, call)
+    return call_unknown(run, callee, call)
+
+
+@METHOD.of(Tensor)
+def tensor_method(run: Run, tensor: Tensor, name: str, call: Call) -> Value:
+    if name in MOVES:
+        return move_tensor(run, tensor, name, call)
+    if name == "size":
+        return NUMBER if call.values() else SHAPE
+    if name in tables.TENSOR_ONLY_METHODS:
+        prove_tensor(tensor)
+    if name in tables.INERT_TENSOR_METHODS:
+        harmless_call(run, call)
+        return Seq(more=[DATA]) if name == "tolist" else DATA
+    if name in _OTHER_METHODS:
+        return _convert(run, tensor, name, call)
+    if tensor.parts is not None and name in _DICT_METHODS:
+        return _dict_method(run, tensor, name, call)
+    if tensor.parts is not None and name in ("eval", "train"):  # a network that was moved
+        return tensor
+    if name == "copy_":
+        note_mutation(tensor)
+        return tensor
+    if operator := operators.method(name):
+        return _operation(run, tensor, operator, call)
+    pin(run, tensor.waypoints, call.node, UNSEEN)
+    return unknown_call(run, call)
+
+
+def _convert(run: Run, tensor: Tensor, name: str, call: Call) -> Value:
+    if name == "type":
+        return convert_type(run, tensor, call)
+    if name == "type_as":
+        model = assume_tensor(run, call.get(0, "other", "tensor") or DATA, call.node)
+        return Tensor(model.place, tensor.rank, model.waypoints, tensor.scalar)
+    method = call.node.func if isinstance(call.node, ast.Call) else None
+    if name == "numpy" and isinstance(method, ast.Attribute) and not call.keywords:
+        needs_cpu(run, call.node, method.value, derived(tensor, tensor.rank))
+    elif not call.keywords:
+        pin(run, tensor.waypoints, call.node, NEEDS_CPU)
+    return ARRAY if name == "numpy" else Tensor(CPU, tensor.rank, origin(run, call.node))
+
+
+def _operation(run: Run, tensor: Tensor, operator: operators.Operator, call: Call) -> Value:
+    if operator.takes_device and operator.name.startswith("new"):
+        return like(run, operator.name, call.with_arguments([tensor, *call.arguments]))
+    if operator.returns is operators.Returns.NUMBER and len(operator.operands) == 1:
+        return NUMBER
+    receiver: Value = tensor
+    method = call.node.func if isinstance(call.node, ast.Call) else None
+    if tensor.waypoints and isinstance(method, ast.Attribute) and not operator.in_place:
+        meets_others = any(each.role is not operators.Role.ANY for each in operator.operands[1:])
+        receiver = hand_over(run, method.value, tensor) if meets_others else tensor
+    if operator.name == "requires_grad_":
+        note_gradient(run, tensor)
+    return operate(run, operator, call.with_arguments([receiver, *call.arguments]))
+
+
+def _dict_method(run: Run, batch: Tensor, name: str, call: Call) -> Value:
+    if name == "keys":
+        return Seq(more=[TEXT], kind="iterator")
+    key = constant_key(call.arguments[0]) if call.arguments else None
+    value = part(run, call.node, batch, key)
+    if name in ("get", "pop"):
+        return value
+    return Seq(more=[pair(TEXT, value) if name == "items" else value], kind="iterator")
+
+
+@METHOD.of(Unknown)
+def _unknown_method(run: Run, receiver: Unknown, name: str, call: Call) -> Value:
+    tensor = tensor_of(run, receiver)
+    if name in MOVES and not (tensor and receiver.is_proven_in(run.conditions)):
+        return move_unknown(run, receiver, name, call)
+    if name == "type" and type(call.get(0)) is TensorType and not tensor:
+        return convert_type(run, Tensor(NOWHERE), call)
+    if tensor or (receiver.is_input and _only_tensors_take(name, call)):
+        return tensor_method(run, assume_tensor(run, receiver, call.node), name, call)
+    if name in ("item", "size", "dim", "numel"):
+        return SHAPE if name == "size" and not call.arguments else NUMBER
+    if name == "numpy":
+        return ARRAY
+    if PLACE in receiver.slots and name in (
+        *tables.INERT_MODULE_METHODS,
+        "parameters",
+        "state_dict",
+    ):
+        return receiver if name in ("eval", "train") else Unknown()
+    if name in ("step", "unscale_") and type(optimizer := call.get(0)) is Optimizer:
+        step(run, optimizer, call)  # through a gradient scaler
+        return Unknown()
+    if name in tables.ARRAY_METHODS or name in tables.DTYPE_CASTS:
+        harmless_call(run, call)
+        return computed_from(run, receiver, call.node)
+    if is_tensor_method(name) and name not in _DICT_METHODS:
+        run.effects.called.update((receiver.path or ())[:1])
+        return harmless_call(run, call)
+    return unknown_method(run, receiver, name, call)
+
+
+def _only_tensors_take(name: str, call: Call) -> bool:
+    if name in tables.TENSOR_ONLY_METHODS or name == "size":
+        return name not in tables.DTYPE_CASTS
+    has_keyword = "dim" in call.keywords or "keepdim" in call.keywords
+    return has_keyword and name in tables.ARRAY_METHODS
+
+
+@UNKNOWN_CALLED.listen
+def _move_of_data(run: Run, receiver: Value, name: str | None, call: Call) -> Value | None:
+    if name in MOVES and isinstance(receiver, Const | Plain):
+        return move_unknown(run, Unknown(), name, call)
+    return None
