@@ -99,7 +99,9 @@ def _names(block: Iterable[ast.stmt], *, with_imports: bool = True) -> set[str]:
 
 
 def _lines(block: Iterable[ast.stmt]) -> frozenset[int]:
-    return frozenset(each.lineno for each in statements(list(block)) if isinstance(each, Definition))
+    return frozenset(
+        each.lineno for each in statements(list(block)) if isinstance(each, Definition)
+    )
 
 
 def _united(first: Parts, second: Parts) -> Parts:

@@ -115,7 +115,9 @@ class ImportGraph:
             path = self.file_of(module)
             data = self._read(path) if path else b""
             listing = _ALL.search(data, max(data.rfind(b"\n", 0, data.find(b"__all__")), 0))
-            names.update(_QUOTED.findall(data, listing.end()) if listing else re.findall(rb"\w+", data))
+            names.update(
+                _QUOTED.findall(data, listing.end()) if listing else re.findall(rb"\w+", data)
+            )
             for dots, dotted in _STAR.findall(data) if b"import *" in data else ():
                 if inner := self.resolve(path or "", dotted.decode(), len(dots)):
                     names |= self._names_in(inner)

@@ -32,7 +32,10 @@ ELEMENTWISE = """
     subtract true_divide
 """.split()  # noqa: SIM905
 CALLS = {
-    **dict.fromkeys(("cat", "concat", "concatenate", "dstack", "hstack", "stack", "vstack"), "torch.{}([gpu, host])"),
+    **dict.fromkeys(
+        ("cat", "concat", "concatenate", "dstack", "hstack", "stack", "vstack"),
+        "torch.{}([gpu, host])",
+    ),
     **dict.fromkeys(("cosine_similarity", "linear", "pairwise_distance"), "F.{}(gpu, host)"),
     **dict.fromkeys(("addcdiv", "addcmul", "addmm", "lerp"), "torch.{}(gpu, host, gpu)"),
     **dict.fromkeys(
