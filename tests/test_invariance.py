@@ -25,47 +25,6 @@ from tests.support import (
 
 BY_NAME = {fixture.folder.name: fixture for fixture in FIXTURES}
 each_fixture = pytest.mark.parametrize("name", BY_NAME)
-
-# Where the analysis depends on the spelling: the cause, the changes, and the fixtures that show it.
-# These are strict expected failures, so an entry must go as soon as its fault is mended.
-KNOWN_FAULTS = {
-    "a comment or an alias hides a library's factory": (
-        ["comment device=", "member aliases"],
-        "library-factory-beside-a-placed-one library-functions-without-a-caller",
-    ),
-    "a second factory on the line hides the first": (
-        ["odd pairs joined"],
-        "library-factory-beside-a-placed-one",
-    ),
-    "a comment after `__all__` hides it": (
-        [*respelling.REMARKS],
-        "keep-package-star-import-obeys-all package-re-exports-the-unmoved-loss",
-    ),
-    "a comment or a statement before or after `__all__` hides it": (
-        ["comments", "odd pairs joined"],
-        "keep-package-star-import-obeys-all",
-    ),
-    "a statement beside `__all__` hides it": (
-        ["even pairs joined"],
-        "package-re-exports-the-unmoved-loss",
-    ),
-    "a module's name decides whether its device is seen": (
-        ["file names", "gpu file names"],
-        "hard-coded-cuda-ignores-config-device",
-    ),
-    "an aliased function or class is not recognised": (
-        ["member aliases"],
-        """bare-cuda-ignores-chosen-gpu device-name-not-in-scope
-        legacy-constructor-size-or-data numpy-metric-given-cuda-tensors
-        remembered-device-ignores-later-move trainer-validation-batch-not-moved""",
-    ),
-}
-CAUSES = {
-    (name, change): cause
-    for cause, (changes, names) in KNOWN_FAULTS.items()
-    for change in changes
-    for name in names.split()
-}
 AT_ONCE = (
     "names",
     "module aliases",
@@ -76,13 +35,6 @@ AT_ONCE = (
     "indentation",
     "line ends",
 )
-
-
-def one_change(name, change):
-    if cause := CAUSES.get((name, change)):
-        known = pytest.mark.xfail(reason=cause, raises=AssertionError, strict=True)
-        return pytest.param(name, change, marks=known)
-    return name, change
 
 
 def reported(files):
@@ -131,10 +83,8 @@ def hold_to_the_original(name, changes):
     return respelled.files, after
 
 
-@pytest.mark.parametrize(
-    ("name", "change"),
-    [one_change(name, change) for name in BY_NAME for change in respelling.CHANGES],
-)
+@pytest.mark.parametrize("change", respelling.CHANGES)
+@each_fixture
 def test_one_change_of_spelling(name, change):
     hold_to_the_original(name, [change])
 
@@ -164,8 +114,7 @@ def test_a_change_does_what_it_says(case, request):
 
 @each_fixture
 def test_many_changes_at_once_and_the_patch_equals_the_repair(name, tmp_path):
-    changes = [change for change in AT_ONCE if (name, change) not in CAUSES]
-    before, after = hold_to_the_original(name, changes)
+    before, after = hold_to_the_original(name, AT_ONCE)
     result = codemods.repair(Project.from_texts(before), unsafe=True)
     patch = make_patch({each.path: each for each in result.rewrites}).data
     write_tree(tmp_path, before)
