@@ -1,11 +1,11 @@
 """Source text in, findings and new text out. Nothing here touches a disk, a process or torch."""
 
-from codemods.checker import Options
 from codemods.edits import Edit, Rewrite
 from codemods.engine import Proposal, Result, check, repair
+from codemods.engine.checker import Options
+from codemods.engine.guidance import Observe
+from codemods.engine.selection import Selection
 from codemods.findings import Category, Finding, Fix
-from codemods.guidance import Observe
-from codemods.selection import Selection
 from codemods.source import Project, Site
 
 __all__ = [

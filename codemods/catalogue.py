@@ -1,9 +1,5 @@
-"""The manuals of the rules of all languages, in the order in which their fixes are applied."""
+"""The released import path of `codemods.engine.catalogue`."""
 
-from codemods import rules
-from codemods.libtorch.manuals import MANUALS
-from codemods.rules.rule import Manual
+from codemods.engine.catalogue import RULES, Manual
 
 __all__ = ["RULES", "Manual"]
-
-RULES: dict[str, Manual] = {**rules.RULES, **{each.name: each for each in MANUALS}}

@@ -4,7 +4,7 @@ from inspect import cleandoc
 
 import pytest
 
-from codemods.catalogue import RULES
+from codemods.engine.catalogue import RULES
 from tests.support import CPP_FIXTURES, FIXTURES, findings, repaired
 
 ALL = [*FIXTURES, *CPP_FIXTURES]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from codemods.devices.terms import DeviceKind
 from codemods.findings import Category, Finding
+from codemods.fixes.move_edits import Loop, binder_of, move_edits, name_of
 from codemods.flow.waypoints import Conflict, Note, Stop, Waypoint
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_edits import Loop, binder_of, move_edits, name_of
 from codemods.rules.support.wording import consumer, entry_point, evidence, listed
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from codemods.edits import CannotEdit, Edit, statements
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
+from codemods.fixes.move_calls import casts, method_of, receiver_of
 from codemods.flow.facts import Already, DiscardedMove
 from codemods.flow.waypoints import Conflict, Holds, Note, Stop, Waypoint
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_calls import casts, method_of, receiver_of
 from codemods.rules.support.wording import code, evidence
 from codemods.source import Site, Source
 

@@ -8,17 +8,17 @@ from functools import partial
 from codemods.devices.terms import FIRST_GPU, HAS_CUDA, USUAL_DEVICE, DeviceKind, Either
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
+from codemods.fixes import cuda_rewrites
+from codemods.fixes.cuda_rewrites import DeviceLine
+from codemods.fixes.cuda_sites import CudaSite
+from codemods.fixes.move_calls import receiver_of
 from codemods.flow.facts import DeviceChoice
 from codemods.flow.waypoints import Note, Spelling, Via
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support import cuda_rewrites, signs
-from codemods.rules.support.bindings import binders
-from codemods.rules.support.cuda_rewrites import DeviceLine
-from codemods.rules.support.cuda_sites import CudaSite
-from codemods.rules.support.move_calls import receiver_of
-from codemods.rules.support.signs import VISIBLE_DEVICES
 from codemods.rules.support.wording import code
-from codemods.source import Site
+from codemods.source import Site, signs
+from codemods.source.bindings import binders
+from codemods.source.signs import VISIBLE_DEVICES
 from codemods.source.syntax import parameters
 
 

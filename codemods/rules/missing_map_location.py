@@ -8,9 +8,9 @@ from functools import partial
 from codemods.edits import CannotEdit, Edit, expressions, style
 from codemods.findings import Category, Finding
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.bindings import resolve
-from codemods.rules.support.signs import is_test, words_in
 from codemods.source import Project, Source
+from codemods.source.bindings import resolve
+from codemods.source.signs import is_test, words_in
 from codemods.source.syntax import dotted, last_name
 
 _NAMES_A_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|weights|model|pretrain|resume|\bnet", re.I)

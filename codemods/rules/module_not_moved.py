@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from codemods.findings import Category, Finding
+from codemods.fixes.move_edits import move_edits
 from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_edits import move_edits
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import code, evidence
 from codemods.source import Site

@@ -7,11 +7,11 @@ from functools import partial
 
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding
+from codemods.fixes.move_calls import casts, is_move_call, receiver_of
+from codemods.fixes.move_edits import move_edits
 from codemods.flow.facts import DeviceBatch
 from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_calls import casts, is_move_call, receiver_of
-from codemods.rules.support.move_edits import move_edits
 from codemods.rules.support.wording import code
 from codemods.source import Site, Source
 

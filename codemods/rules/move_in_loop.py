@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 from codemods.edits import statements
 from codemods.findings import Category, Finding
+from codemods.fixes.move_calls import casts, move_statement, receiver_of
 from codemods.flow.facts import ModuleMove
 from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_calls import casts, move_statement, receiver_of
 from codemods.rules.support.wording import code
 from codemods.source import Source
 from codemods.source.syntax import own_nodes

@@ -6,8 +6,8 @@ from functools import partial
 
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding
+from codemods.fixes.move_calls import receiver_of
 from codemods.rules.rule import Context, Rule, attempt
-from codemods.rules.support.move_calls import receiver_of
 from codemods.rules.support.wording import code
 from codemods.source import Source
 

@@ -8,13 +8,13 @@ from codemods.devices.terms import DeviceKind
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
+from codemods.fixes.move_edits import item_name
 from codemods.flow.facts import HostUse
 from codemods.flow.waypoints import Holds, Note
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
-from codemods.rules.support.bindings import scope_of
-from codemods.rules.support.move_edits import item_name
 from codemods.rules.support.wording import code, placement
 from codemods.source import Site
+from codemods.source.bindings import scope_of
 from codemods.source.syntax import dotted
 
 

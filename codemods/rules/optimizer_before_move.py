@@ -6,10 +6,10 @@ from functools import partial
 
 from codemods.edits import CannotEdit, Edit, statements
 from codemods.findings import Category, Finding
+from codemods.fixes.move_calls import casts, move_statement
 from codemods.flow.facts import StaleOptimizer
 from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_calls import casts, move_statement
 from codemods.rules.support.wording import placement
 from codemods.source import Source
 from codemods.source.syntax import last_name

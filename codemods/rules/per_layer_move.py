@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 from codemods.edits import CannotEdit, Edit, expressions, statements
 from codemods.findings import Category, Finding, Fix
-from codemods.flow.facts import Construction, ModuleMove
-from codemods.flow.waypoints import Note
-from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.move_calls import (
+from codemods.fixes.move_calls import (
     casts,
     device_argument,
     method_of,
     move_statement,
     receiver_of,
 )
+from codemods.flow.facts import Construction, ModuleMove
+from codemods.flow.waypoints import Note
+from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.wording import code
 from codemods.source import Site, Source
 from codemods.source.syntax import dotted

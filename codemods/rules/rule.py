@@ -10,15 +10,15 @@ from typing import ClassVar, TypeVar
 from codemods.devices.terms import DeviceKind
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding, Fix
+from codemods.fixes.callers import Callers
+from codemods.fixes.move_plan import MovePlan
 from codemods.flow.facts import Facts
 from codemods.flow.waypoints import Stop, Waypoint
-from codemods.rules.support.bindings import callee_name
-from codemods.rules.support.callers import Callers
-from codemods.rules.support.move_plan import MovePlan
 from codemods.rules.support.programs import Programs
-from codemods.rules.support.signs import is_test, prepares_data
 from codemods.source import Project, Site, Source
+from codemods.source.bindings import callee_name
 from codemods.source.file import Definition
+from codemods.source.signs import is_test, prepares_data
 
 _SHARE_MEMORY = ("as_tensor", "asarray", "from_numpy")  # with the array that they are given
 N = TypeVar("N", bound=ast.AST)

@@ -7,9 +7,9 @@ from codemods.edits import expressions
 from codemods.findings import Category, Finding
 from codemods.models.torch.tables import DATA_FACTORIES
 from codemods.rules.rule import Context, Rule, attempt
-from codemods.rules.support.bindings import resolve
 from codemods.rules.support.int_uses import IntUses, is_position, owner_of
 from codemods.source import Source
+from codemods.source.bindings import resolve
 from codemods.source.syntax import last_name
 
 _WRAPPERS = {f"torch.{name}" for name in DATA_FACTORIES}

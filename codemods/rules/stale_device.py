@@ -6,9 +6,9 @@ from functools import partial
 
 from codemods.edits import Edit, expressions
 from codemods.findings import Category, Finding
+from codemods.fixes.device_text import device_at
 from codemods.flow.waypoints import Stop, Waypoint
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
-from codemods.rules.support.device_text import device_at
 from codemods.rules.support.wording import code, evidence
 
 

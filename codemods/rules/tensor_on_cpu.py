@@ -7,14 +7,14 @@ from functools import partial
 
 from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding, Fix
+from codemods.fixes.device_text import device_at
+from codemods.fixes.move_edits import move_edits, name_of
 from codemods.flow.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
 from codemods.models.torch import operators
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
-from codemods.rules.support.bindings import resolve
-from codemods.rules.support.device_text import device_at
-from codemods.rules.support.move_edits import move_edits, name_of
 from codemods.rules.support.wording import code, consumer, entry_point, evidence
 from codemods.source import Site, Source
+from codemods.source.bindings import resolve
 from codemods.source.syntax import last_name
 
 _WHAT_HAPPENS = {

@@ -9,10 +9,10 @@ from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
 from codemods.flow.facts import PlainContainer
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support.bindings import resolve
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import evidence
 from codemods.source import Project, Source
+from codemods.source.bindings import resolve
 from codemods.source.syntax import dotted, last_name
 
 _UNSAFE = "the layers gain `state_dict` keys, get trained, and follow `eval()`"

@@ -7,12 +7,12 @@ from functools import partial
 from codemods.devices.terms import FIRST_GPU
 from codemods.edits import CannotEdit, Edit
 from codemods.findings import Category, Finding
+from codemods.fixes import cuda_rewrites
+from codemods.fixes.cuda_sites import CudaSite
+from codemods.fixes.move_calls import is_move_call, receiver_of
 from codemods.flow.facts import GpuClash
 from codemods.flow.waypoints import Note, Via
 from codemods.rules.rule import Context, Rule, attempt, group_by
-from codemods.rules.support import cuda_rewrites
-from codemods.rules.support.cuda_sites import CudaSite
-from codemods.rules.support.move_calls import is_move_call, receiver_of
 from codemods.rules.support.wording import code, placement
 
 

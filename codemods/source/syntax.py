@@ -135,3 +135,11 @@ def assigned_names(statement: ast.stmt) -> list[str]:
 
 def bound_names(target: ast.expr) -> list[str]:
     return [each.id for each in _singles(target) if type(each) is ast.Name]
+
+
+def abridged(node: ast.AST, width: int = 48) -> str:
+    """The expression's text, shortened if it is long."""
+    text = ast.unparse(node)
+    if len(text) > width and isinstance(node, ast.Call):
+        text = f"{ast.unparse(node.func)}(...)"
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from codemods.selection import UnknownRule
+from codemods.engine.selection import UnknownRule
 from devfix import __version__
 from devfix.cli import pr, repair, rule, simulate, streams, verify
 from devfix.cli.output import say, show_error

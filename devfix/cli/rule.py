@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from codemods.catalogue import RULES
-from codemods.selection import UnknownRule
+from codemods.engine.catalogue import RULES
+from codemods.engine.selection import UnknownRule
 from devfix.report.rule_pages import rule_list, rule_page
 
 

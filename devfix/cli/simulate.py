@@ -39,8 +39,11 @@ def simulate(
 
 
 def run_simulated(command: list[str], settings: Settings, folder: Path) -> int:
-    from devfix.standin import Session, StandinError  # the static commands need not load it
-    from devfix.standin.commands import links_libtorch, may_run_libtorch
+    from devfix.simulator.standin import (  # the static commands need not load it
+        Session,
+        StandinError,
+    )
+    from devfix.simulator.standin.commands import links_libtorch, may_run_libtorch
 
     environment = simulated_environment(settings, folder)
     if not may_run_libtorch(command):

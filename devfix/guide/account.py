@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from codemods import Category, Finding, Result
-from codemods.guidance import explains
+from codemods.engine.guidance import explains
 from codemods.source.languages import is_cpp
 from devfix.guide.observing import Terms
 from devfix.simulator import Fault, FaultKind

@@ -5,7 +5,7 @@ import sys
 from inspect import cleandoc
 from pathlib import Path
 
-from codemods.catalogue import RULES, Manual
+from codemods.engine.catalogue import RULES, Manual
 
 
 def _categories(rule: Manual) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from codemods import Category, Finding, Project, Proposal, Result, Rewrite, Site
-from codemods.catalogue import RULES, Manual
+from codemods.engine.catalogue import RULES, Manual
 from codemods.source.decoding import encoding_of
 from devfix import __version__
 from devfix.report.line_hashes import LineHashes

@@ -6,6 +6,7 @@
 
 The simulation itself is in `runtime`. It runs in the command's interpreter, which may be
 Python 3.10 and lack devfix, so this package imports only itself (relatively), torch and the stdlib.
+`standin`, for libtorch programs, is the exception: only devfix's own process imports it.
 """
 
 from .describe import describe_fault

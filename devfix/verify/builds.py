@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from devfix.errors import CannotVerify
-from devfix.standin.commands import is_binary
+from devfix.simulator.standin.commands import is_binary
 
 # What build tools write about themselves is not a result of the program.
 TOOL_FOLDERS = ("CMakeFiles", "meson-info", "meson-logs", "meson-private")

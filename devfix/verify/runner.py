@@ -19,7 +19,7 @@ from devfix.observer import Watch, read_observations
 from devfix.simulator import Settings, read_record, simulated_environment
 from devfix.simulator.bootstrap import WATCH_VARIABLE
 from devfix.simulator.environment import startup_environment
-from devfix.standin import Session, StandinError
+from devfix.simulator.standin import Session, StandinError
 from devfix.verify.change import Change, Line
 from devfix.verify.mirror import Mirror, remove_tree
 from devfix.verify.reads import unopened

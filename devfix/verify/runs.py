@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devfix.observer import Observations
 from devfix.simulator import Record
-from devfix.standin import Program
+from devfix.simulator.standin import Program
 from devfix.verify.change import Change, Line
 
 _EXCEPTION = re.compile(r"^(?:E\s+)?([A-Za-z_][\w.]*(?:Error|Exception|Exit|Iteration)\b.*)", re.M)

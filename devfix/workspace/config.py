@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from codemods.selection import did_you_mean, validate_names
+from codemods.engine.selection import did_you_mean, validate_names
 from devfix.workspace.errors import WorkspaceError
 from devfix.workspace.ignoring import repository_of
 from devfix.workspace.patterns import Patterns, users_patterns

@@ -8,8 +8,8 @@ import pytest
 
 import codemods
 from codemods import Category, Edit, Finding, Fix, Project, Selection, Site
+from codemods.engine.selection import UnknownRule
 from codemods.rules import RULES
-from codemods.selection import UnknownRule
 from tests.support import findings, program
 
 LOOP = "for x, y in loader:\n    model(x)\n"

@@ -2,7 +2,7 @@ import pytest
 
 import codemods
 from codemods import Category, Finding, Project, Selection, Site
-from codemods.suppressions import Suppressions
+from codemods.engine.suppressions import Suppressions
 from tests.support import UNMOVED_BATCH, cases, changes, findings, program, repaired
 
 HEADER = "for x, y in loader:"

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from codemods.catalogue import RULES
+from codemods.engine.catalogue import RULES
 from devfix import __version__
 from tests.support import ROOT, devfix, program, read_tree, write_tree
 

@@ -283,7 +283,7 @@ def test_a_run_makes_a_latent_finding_a_crash(guided):
 
 
 def test_the_rounds_have_a_cap(guided, monkeypatch):
-    monkeypatch.setattr("codemods.engine._MAX_GUIDED_ROUNDS", 1)
+    monkeypatch.setattr("codemods.engine.rounds._MAX_GUIDED_ROUNDS", 1)
     result, passes = guided(program(REPAIRED["a fault that only the first fix uncovers"][0]))
     assert (len(result.applied), len(result.findings)) == (1, 1)
     assert result.ran_out_of_rounds

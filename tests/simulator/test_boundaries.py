@@ -9,8 +9,10 @@ import pytest
 import devfix.simulator
 
 PACKAGE = Path(devfix.simulator.__file__).parent
+# The stand-in for libtorch is built and served by devfix's own process.
+FILES = sorted(path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE / "standin")
 each_file = pytest.mark.parametrize(
-    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: path.relative_to(PACKAGE).as_posix()
+    "path", FILES, ids=lambda path: path.relative_to(PACKAGE).as_posix()
 )
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from devfix.observer import Observations, read_observations
 from devfix.simulator import Record, Settings, read_record
-from devfix.standin import Session
-from devfix.standin.libtorch import Libtorch
+from devfix.simulator.standin import Session
+from devfix.simulator.standin.libtorch import Libtorch
 
 # DEVFIX_TEST_LIBTORCH names another: the `torch` folder of a wheel, or an unpacked zip.
 LIBTORCH = Path(

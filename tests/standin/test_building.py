@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from devfix.simulator import Settings
-from devfix.standin import Session, StandinError
-from devfix.standin.building import Builder
-from devfix.standin.libtorch import Libtorch
+from devfix.simulator.standin import Session, StandinError
+from devfix.simulator.standin.building import Builder
+from devfix.simulator.standin.libtorch import Libtorch
 from tests.standin.support import CUDA, run
 from tests.support import devfix, write_tree
 
@@ -95,7 +95,7 @@ def test_the_first_use_is_announced_and_an_untested_release_is_named(old, compil
 
 def test_compiling_does_not_count_against_the_time_limit(old, compiler, tmp_path, monkeypatch):
     log = compiler(STARTS)
-    monkeypatch.setattr("devfix.standin.session.monotonic", lambda: 1000.0 * log.exists())
+    monkeypatch.setattr("devfix.simulator.standin.session.monotonic", lambda: 1000.0 * log.exists())
     command = ["sh", "-c", f"{tmp_path}/project/app && sleep 0.2"]
     assert run(command, CUDA, tmp_path / "run", timeout=10).status == 0
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from devfix.simulator import simulated_environment
-from devfix.standin import Session
+from devfix.simulator.standin import Session
 from tests.standin.support import CUDA, HEADERS, LIBRARIES, abi_flag
 from tests.support import ROOT, cases, devfix, write_tree
 

@@ -1,9 +1,9 @@
 """The C++ rules, and running them on each file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from codemods.findings import Finding
+from codemods.findings import Category, Finding
 from codemods.flow.waypoints import Note
 from codemods.libtorch import manuals
 from codemods.libtorch.analysis.program import Program
@@ -15,7 +15,6 @@ from codemods.libtorch.rules import (
     unregistered_tensor,
 )
 from codemods.libtorch.rules.support.context import Context
-from codemods.selection import Selection
 from codemods.source import Project
 from codemods.source.errors import failure_of
 
@@ -28,7 +27,10 @@ _CHECKS = {
 
 
 def run_rules(
-    project: Project, includes: Includes, paths: Iterable[str], selection: Selection
+    project: Project,
+    includes: Includes,
+    paths: Iterable[str],
+    may_include: Callable[[str, Iterable[Category]], bool],
 ) -> tuple[list[Finding], dict[str, str], set[Note]]:
     """The findings, the files that could not be checked, and the code that was skipped."""
     program = Program(project, includes)
@@ -38,7 +40,7 @@ def run_rules(
     for file in filter(None, map(program.names.file, paths)):
         context = Context(program, file, skipped)
         for manual, check in _CHECKS.items():
-            is_selected = selection.may_include(manual.name, manual.categories)
+            is_selected = may_include(manual.name, manual.categories)
             try:
                 for finding in check(context) if is_selected else ():
                     key = manual.name, finding.site, finding.subject

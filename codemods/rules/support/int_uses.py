@@ -4,12 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from codemods.fixes.callers import OutOfSight
+from codemods.fixes.move_calls import casts, device_argument, is_move_call, receiver_of
 from codemods.models.torch import tables
 from codemods.rules.rule import Context
-from codemods.rules.support.bindings import Defined, binders, resolve, scope_of
-from codemods.rules.support.callers import OutOfSight
-from codemods.rules.support.move_calls import casts, device_argument, is_move_call, receiver_of
 from codemods.source import Source
+from codemods.source.bindings import Defined, binders, resolve, scope_of
 from codemods.source.syntax import dotted, last_name
 
 _LAYERS = {f"torch.nn.{name}" for name in tables.WEIGHTED_LAYERS | tables.STATELESS_LAYERS}

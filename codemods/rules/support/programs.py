@@ -4,8 +4,8 @@ import posixpath
 from functools import cached_property
 
 from codemods.flow.facts import Facts
-from codemods.rules.support.signs import is_main_test
 from codemods.source import Project
+from codemods.source.signs import is_main_test
 
 
 class Programs:

@@ -4,16 +4,11 @@ import ast
 
 from codemods.flow.waypoints import Conflict, Note
 from codemods.source import Project, Site
-
-_MAX_LENGTH = 48
+from codemods.source.syntax import abridged
 
 
 def code(node: ast.AST) -> str:
-    """The expression in backticks, shortened if it is long."""
-    text = ast.unparse(node)
-    if len(text) > _MAX_LENGTH and isinstance(node, ast.Call):
-        text = f"{ast.unparse(node.func)}(...)"
-    return f"`{text if len(text) <= _MAX_LENGTH else text[: _MAX_LENGTH - 3] + '...'}`"
+    return f"`{abridged(node)}`"
 
 
 def listed(names: list[str]) -> str:

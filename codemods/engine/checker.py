@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from codemods.analysis.observed import Observed
 from codemods.analysis.survey import Coverage, Survey
+from codemods.engine.offers import Offers
+from codemods.engine.scope import Parts, Scope
+from codemods.engine.selection import Selection
 from codemods.findings import Finding
 from codemods.flow.waypoints import Note
-from codemods.offers import Offers
 from codemods.rules import RULES, Context, Rule
-from codemods.scope import Parts, Scope
-from codemods.selection import Selection
 from codemods.source import Project
 from codemods.source.errors import failure_of
 from codemods.source.languages import is_cpp, is_notebook
@@ -93,7 +93,7 @@ class Checker:
         targets = self._targets.intersection(self.project.cpp_paths)
         if not targets:
             return []
-        from codemods.libtorch.checker import check_cpp  # most projects have no C++
+        from codemods.engine.cpp_checker import check_cpp  # most projects have no C++
 
         found, errors, self._cpp_skipped = check_cpp(self.project, targets, self._selection)
         self._errors.update(errors)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from codemods.catalogue import RULES
+from codemods.engine.catalogue import RULES
 from codemods.findings import Category
 
 

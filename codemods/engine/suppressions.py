@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from codemods.engine.selection import did_you_mean, validate_names
 from codemods.findings import Finding
-from codemods.selection import did_you_mean, validate_names
 from codemods.source import Site, SourceError, Text
 
 MARKER = b"devfix"

@@ -4,14 +4,14 @@ import ast
 from collections.abc import Collection
 
 from codemods.edits import CannotEdit
+from codemods.fixes.context import FixContext
 from codemods.flow.waypoints import Spelling, Stop, Via, Waypoint
-from codemods.rules.rule import Context
 from codemods.source import Site
 from codemods.source.syntax import last_name, local_names, parameters
 
 
 def device_at(
-    context: Context, waypoint: Waypoint, statement: ast.stmt, without: Collection[str] = ()
+    context: FixContext, waypoint: Waypoint, statement: ast.stmt, without: Collection[str] = ()
 ) -> Spelling:
     source = context.source(waypoint.site)
     around = source.definitions_around(statement)
@@ -37,7 +37,7 @@ def _names(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
-def _names_at_conflicts(context: Context, waypoint: Waypoint, home: Site) -> set[str]:
+def _names_at_conflicts(context: FixContext, waypoint: Waypoint, home: Site) -> set[str]:
     """The variables of the expressions in which the value meets a device."""
     names: set[str] = set()
     for conflict in context.plan.conflicts_through(waypoint):
@@ -48,7 +48,7 @@ def _names_at_conflicts(context: Context, waypoint: Waypoint, home: Site) -> set
 
 
 def _for_batch(
-    context: Context,
+    context: FixContext,
     waypoint: Waypoint,
     function: ast.FunctionDef | ast.AsyncFunctionDef | None,
     candidates: list[Spelling],
@@ -72,7 +72,7 @@ def _for_batch(
 class _Ranking:
     """A function follows what it is given. A global name suits it only if all callers are seen."""
 
-    def __init__(self, context: Context, waypoint: Waypoint, statement: ast.stmt) -> None:
+    def __init__(self, context: FixContext, waypoint: Waypoint, statement: ast.stmt) -> None:
         source = context.source(waypoint.site)
         around = source.definitions_around(statement)
         function = next((each for each in around if not isinstance(each, ast.ClassDef)), None)

@@ -6,23 +6,23 @@ import re
 from collections.abc import Iterator
 
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
+from codemods.fixes.context import FixContext
+from codemods.fixes.device_text import device_at
 from codemods.flow.waypoints import Holds, Stop, Via, Waypoint
-from codemods.rules.rule import Context, group_by
-from codemods.rules.support.device_text import device_at
-from codemods.rules.support.wording import code
 from codemods.source import Source
+from codemods.source.syntax import abridged
 
 Loop = ast.For | ast.AsyncFor
 
 
-def name_of(context: Context, waypoint: Waypoint) -> str:
+def name_of(context: FixContext, waypoint: Waypoint) -> str:
     if waypoint.key is not None:
         return f"{waypoint.text}[{style.quoted(context.source(waypoint.site), waypoint.key)}]"
     node = context.node(waypoint.site, ast.expr)
-    return waypoint.text or (code(node).strip("`") if node else "batch")
+    return waypoint.text or (abridged(node) if node else "batch")
 
 
-def binder_of(context: Context, waypoint: Waypoint) -> ast.AST:
+def binder_of(context: FixContext, waypoint: Waypoint) -> ast.AST:
     """The loop, assignment or comprehension that binds the waypoint's name."""
     source = context.source(waypoint.site)
     node = source.find(waypoint.site, ast.Name)
@@ -30,22 +30,24 @@ def binder_of(context: Context, waypoint: Waypoint) -> ast.AST:
     return next(n for n in source.ancestors(node) if isinstance(n, ast.stmt | ast.comprehension))
 
 
-def move_edits(context: Context, moves: list[Waypoint]) -> Iterator[Edit]:
+def move_edits(context: FixContext, moves: list[Waypoint]) -> Iterator[Edit]:
     """For names, entries of named dicts, and expressions that take a `.to`."""
-    named = []
+    named: dict[ast.AST, list[Waypoint]] = {}
     for waypoint in moves:
         if waypoint.stop in (Stop.NAME, Stop.KEY):
-            named.append(waypoint)
+            named.setdefault(binder_of(context, waypoint), []).append(waypoint)
         else:
             source, node = context.source(waypoint.site), context.node(waypoint.site, ast.expr)
             assert node is not None
             device = device_at(context, waypoint, source.statement(node))
             yield from expressions.append_method(source, node, f"to({device.text})")
-    for binder, waypoints in group_by(named, lambda w: binder_of(context, w)).items():
+    for binder, waypoints in named.items():
         yield from _after_binding(context, binder, waypoints)
 
 
-def _after_binding(context: Context, binder: ast.AST, waypoints: list[Waypoint]) -> Iterator[Edit]:
+def _after_binding(
+    context: FixContext, binder: ast.AST, waypoints: list[Waypoint]
+) -> Iterator[Edit]:
     source = context.source(waypoints[0].site)
     if not isinstance(binder, Loop | ast.Assign | ast.AnnAssign):
         raise CannotEdit("it is not bound by a loop or an assignment")
@@ -72,7 +74,7 @@ def _after_binding(context: Context, binder: ast.AST, waypoints: list[Waypoint])
         yield statements.insert_after(source, binder, lines)
 
 
-def _is_single(context: Context, binder: ast.stmt, waypoint: Waypoint) -> bool:
+def _is_single(context: FixContext, binder: ast.stmt, waypoint: Waypoint) -> bool:
     return (
         isinstance(binder, ast.Assign)
         and [type(target) for target in binder.targets] == [ast.Name]
@@ -81,7 +83,7 @@ def _is_single(context: Context, binder: ast.stmt, waypoint: Waypoint) -> bool:
     )
 
 
-def _move(context: Context, waypoint: Waypoint, device: str) -> str:
+def _move(context: FixContext, waypoint: Waypoint, device: str) -> str:
     name, holds = name_of(context, waypoint), context.plan.holds(waypoint)
     if holds is Holds.TENSOR:
         return f"{name} = {name}.to({device})"
@@ -99,7 +101,7 @@ def item_name(*texts: str) -> str:
     return next((word for word in ("value", "tensor", "item", "part") if word not in taken), "_t")
 
 
-def _new_variable(context: Context, source: Source, loop: Loop) -> str | None:
+def _new_variable(context: FixContext, source: Source, loop: Loop) -> str | None:
     """A name for the device above the loop, if nothing can move the model while it runs."""
     if any(isinstance(outer, Loop | ast.While) for outer in source.ancestors(loop)):
         return None

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from codemods.analysis.survey import Coverage
-from codemods.catalogue import RULES
-from codemods.checker import Checker, Options
-from codemods.damage import damage
 from codemods.edits import Edit, Rewrite
 from codemods.edits.notebook import stored_edits
+from codemods.engine.catalogue import RULES
+from codemods.engine.checker import Checker, Options
+from codemods.engine.damage import damage
+from codemods.engine.fingerprints import Fingerprints
+from codemods.engine.guidance import Observe, combined
+from codemods.engine.selection import Selection
 from codemods.findings import Finding, Fix
-from codemods.fingerprints import Fingerprints
 from codemods.flow.waypoints import Note
-from codemods.guidance import Observe, combined
-from codemods.selection import Selection
 from codemods.source import Project
 from codemods.source.limits import room_to_recurse
 

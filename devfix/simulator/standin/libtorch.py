@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from devfix.standin.errors import StandinError
+from devfix.simulator.standin.errors import StandinError
 
 # The releases on which tests/standin has been run.
 TESTED_RELEASES = ("2.6", "2.9", "2.13", "2.14")

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from codemods.edits import Edit
+from codemods.engine.selection import Selection
+from codemods.engine.suppressions import MARKER, Suppressions, governing_lines
 from codemods.findings import Finding, Fix
-from codemods.selection import Selection
 from codemods.source import Project, SourceError, Text
-from codemods.suppressions import MARKER, Suppressions, governing_lines
 
 
 class Offers:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from codemods.devices.terms import CURRENT_GPU, FIRST_GPU, Named
+from codemods.fixes.move_calls import is_move_call, receiver_of
 from codemods.flow.facts import CudaUse
 from codemods.flow.waypoints import Spelling
-from codemods.rules.support.bindings import callee_name, resolve
-from codemods.rules.support.move_calls import is_move_call, receiver_of
-from codemods.rules.support.signs import words_in
 from codemods.source import Project, Site, Source
+from codemods.source.bindings import callee_name, resolve
+from codemods.source.signs import words_in
 from codemods.source.syntax import last_name
 
 _SAYS_GPU = re.compile(r"cuda|gpu|skip|require", re.IGNORECASE)

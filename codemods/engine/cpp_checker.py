@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from codemods.edits import Edit
+from codemods.engine.offers import Offers
+from codemods.engine.selection import Selection
 from codemods.findings import Finding, Fix
 from codemods.flow.waypoints import Note
 from codemods.libtorch.reading.includes import Includes
-from codemods.offers import Offers
-from codemods.selection import Selection
 from codemods.source import Project
 
 # The base class, or the namespace by which it may be named more briefly.
@@ -32,7 +32,7 @@ def check_cpp(project: Project, targets: Collection[str], selection: Selection) 
         return Report([], errors, [])
     from codemods.libtorch.rules import run_rules  # it loads tree-sitter
 
-    found, failures, skipped = run_rules(project, includes, relevant, selection)
+    found, failures, skipped = run_rules(project, includes, relevant, selection.may_include)
     errors |= {path: why for path, why in failures.items() if path in targets}
     offers = Offers(project, set(relevant).difference(errors), selection)
     in_targets = sorted(note for note in skipped if note.site.path in targets)

@@ -3,13 +3,13 @@
 import ast
 
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
+from codemods.fixes.cuda_sites import CudaSite
+from codemods.fixes.move_calls import device_argument, is_move_call
 from codemods.models.torch.tables import LEGACY_TYPES
-from codemods.rules.support.bindings import binders, resolve
-from codemods.rules.support.cuda_sites import CudaSite
-from codemods.rules.support.move_calls import device_argument, is_move_call
-from codemods.rules.support.signs import is_main_test, settings_of_visible_gpus
 from codemods.source import Project, Source
+from codemods.source.bindings import binders, resolve
 from codemods.source.file import position
+from codemods.source.signs import is_main_test, settings_of_visible_gpus
 from codemods.source.syntax import dotted, last_name
 
 _DEVICE_NAMES = ("device", "DEVICE", "torch_device")

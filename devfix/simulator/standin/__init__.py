@@ -9,7 +9,7 @@ Every process of the run preloads `native/loader.c`. In one that has loaded libt
 asks the session for the stand-in, which is compiled against that libtorch and cached.
 """
 
-from devfix.standin.errors import StandinError
-from devfix.standin.session import Program, Session
+from devfix.simulator.standin.errors import StandinError
+from devfix.simulator.standin.session import Program, Session
 
 __all__ = ["Program", "Session", "StandinError"]

@@ -13,8 +13,8 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from devfix.standin.errors import StandinError
-from devfix.standin.libtorch import TESTED_RELEASES, Libtorch
+from devfix.simulator.standin.errors import StandinError
+from devfix.simulator.standin.libtorch import TESTED_RELEASES, Libtorch
 
 _SOURCES = Path(__file__).with_name("native")
 _COMPILERS = ("c++", "g++", "clang++")

@@ -8,8 +8,8 @@ from typing import Any
 
 from devfix.simulator import Fault, FaultKind, Location, Operand
 from devfix.simulator.record import NATIVE_ERRORS
-from devfix.standin.libtorch import Libtorch
-from devfix.standin.symbols import resolve
+from devfix.simulator.standin.libtorch import Libtorch
+from devfix.simulator.standin.symbols import resolve
 
 _SYSTEM_HEADERS = re.compile(r"^/usr/include/|/include/c\+\+/")
 # Without debug information, only its name shows that a function came from a header of theirs.

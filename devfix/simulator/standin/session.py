@@ -15,10 +15,10 @@ from typing import Self
 from devfix.observer.journal import Journal
 from devfix.simulator import Settings
 from devfix.simulator.record import write_fault, write_torch_version, write_warning
-from devfix.standin.building import Builder
-from devfix.standin.errors import StandinError
-from devfix.standin.events import faults_in, read_events
-from devfix.standin.libtorch import TESTED_RELEASES, Libtorch
+from devfix.simulator.standin.building import Builder
+from devfix.simulator.standin.errors import StandinError
+from devfix.simulator.standin.events import faults_in, read_events
+from devfix.simulator.standin.libtorch import TESTED_RELEASES, Libtorch
 
 _FOLDER_VARIABLE = "DEVFIX_STANDIN"
 _REAL_GPU = -1

@@ -1,0 +1,1 @@
+"""Where to edit, and how to spell the device there."""
