@@ -33,6 +33,7 @@ class ImportGraph:
         self._read = read
         self._edges: dict[str, list[str]] = {}
         self._offered: dict[str, set[bytes]] = {}
+        self._scanned: dict[str, tuple[set[bytes], list[str]]] = {}
         self._offering: dict[tuple[str, ...], dict[bytes, list[str]]] = {}
         self._found: dict[tuple[str, str], str | None] = {}
 
@@ -110,18 +111,24 @@ class ImportGraph:
         return self._names_in(path.removesuffix(".py").removesuffix("__init__").rstrip("/"))
 
     def _names_in(self, module: str) -> set[bytes]:
+        """Only whole answers are kept, since star imports may form a cycle."""
         if module not in self._offered:
-            names = self._offered[module] = set()
+            modules = _reachable([module], lambda m: [] if m in self._offered else self._scan(m)[1])
+            parts = (self._offered.get(each) or self._scan(each)[0] for each in modules)
+            self._offered[module] = set().union(*parts)
+        return self._offered[module]
+
+    def _scan(self, module: str) -> tuple[set[bytes], list[str]]:
+        """The names that a module itself may offer, and the modules that it takes all from."""
+        if module not in self._scanned:
             path = self.file_of(module)
             data = self._read(path) if path else b""
             listing = _ALL.search(data, max(data.rfind(b"\n", 0, data.find(b"__all__")), 0))
-            names.update(
-                _QUOTED.findall(data, listing.end()) if listing else re.findall(rb"\w+", data)
-            )
-            for dots, dotted in _STAR.findall(data) if b"import *" in data else ():
-                if inner := self.resolve(path or "", dotted.decode(), len(dots)):
-                    names |= self._names_in(inner)
-        return self._offered[module]
+            names = _QUOTED.findall(data, listing.end()) if listing else re.findall(rb"\w+", data)
+            stars = _STAR.findall(data)
+            inner = (self.resolve(path or "", name.decode(), len(dots)) for dots, name in stars)
+            self._scanned[module] = set(names), list(filter(None, inner))
+        return self._scanned[module]
 
     def imports_of(self, path: str) -> list[str]:
         if path not in self._edges:
