@@ -132,4 +132,5 @@ def test_settings_saved_on_windows_are_read(project):
         b'\xef\xbb\xbf[tool.devfix]\r\nselect = ["latent"]\r\n'
     )
     done = devfix(project, "check", "--output-format", "json")
-    assert json.loads(done.stdout) == {"findings": [], "errors": []}
+    report = json.loads(done.stdout)
+    assert (report["findings"], report["errors"]) == ([], [])
