@@ -53,9 +53,9 @@ def own_member(run: Run, owner: Instance, name: str, node: ast.expr) -> Value | 
         run.effects.members[name] = None
     if (value := owner.slots.get(name)) is not None:
         return present(value)
-    if owner.cls and (member := find_member(run, owner.cls, name)) is not None:
-        if type(member) is Function or not owner.is_deferred:
-            return _bound(run, owner, member, node)
+    member = owner.cls and find_member(run, owner.cls, name)
+    if member and (type(member) is Function or not owner.is_deferred):
+        return _bound(run, owner, member, node)
     if owner.is_deferred:
         return own_member(run, opened(run, owner), name, node)
     if name == "__class__" and owner.cls:

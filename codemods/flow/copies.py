@@ -18,7 +18,9 @@ from codemods.flow.values import (
     Maybe,
     OneOf,
     Plain,
+    Seq,
     Super,
+    Table,
     Tensor,
     Unknown,
 )
@@ -26,6 +28,10 @@ from codemods.flow.waypoints import Waypoint
 
 _MAX_CELLS = 400
 _SHARED = frozenset({Const, Plain, External, Flag})
+
+
+_SETTINGS = _SHARED | {Unknown, OneOf, Maybe, Seq, Table}
+_MAX_SETTINGS = 40
 
 
 class Copier:
@@ -155,6 +161,9 @@ def _definition(copier: Copier, definition: Function | Class) -> Value:
 def _instance(copier: Copier, instance: Instance) -> Value:
     if instance.cls and type(copier.copy(instance.cls)) is Unknown:
         return Unknown()
+    is_large = len(instance.slots) > _MAX_SETTINGS and not instance.moves_in_place
+    if is_large and _SETTINGS.issuperset(map(type, instance.slots.values())):
+        return copier.copies.setdefault(instance, Unknown())  # dear to copy, and of no interest
     return _cell(copier, instance)
 
 

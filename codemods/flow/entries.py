@@ -34,6 +34,10 @@ from codemods.flow.values import (
 from codemods.flow.waypoints import ORIGINS, Stop
 from codemods.source.syntax import defaults, last_name, parameters
 
+_BOOKKEEPING = frozenset(
+    {"cut_short", "followed_calls", "loops_over_unknowns", "lost_definitions", "placed_modules"}
+)
+
 
 def run_top_level(run: Run, name: str) -> Entry:
     """`name` is the value of `__name__`."""
@@ -52,7 +56,7 @@ def finish(run: Run) -> Effects:
         if definition.site not in run.entry.reached or type(definition) is Class:
             _enter_nested(run, definition)
     run.finish()
-    effects.acts |= run.effects.acts or run.facts.is_about_devices
+    effects.acts |= run.effects.acts or not _BOOKKEEPING.issuperset(run.entry.found)
     return effects
 
 
@@ -220,12 +224,11 @@ def _generic_call(run: Run, function: Function, receiver: Value | None) -> Call:
             call.keywords[parameter.arg] = _input(run, function, parameter, known.get(parameter))
         else:
             call.arguments.append(_input(run, function, parameter, known.get(parameter)))
-    first = call.get(1)
-    is_forward = function.name == "forward" and getattr(receiver, "moves_in_place", False)
-    if is_forward and type(first) is Unknown and (named := parameters(function.node)[1]):
-        if named.annotation is None and named not in known:
-            declare(first, Declared(is_tensor=True) if named.arg == "x" else None)
-            first.has_shape = True
+    if function.name == "forward" and getattr(receiver, "moves_in_place", False):
+        for named, first in zip(spec.args[1:2], call.arguments[1:], strict=False):
+            if type(first) is Unknown and named.annotation is None and named not in known:
+                declare(first, Declared(is_tensor=True) if named.arg == "x" else None)
+                first.has_shape = True
     return call
 
 

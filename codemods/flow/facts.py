@@ -165,15 +165,6 @@ class GpuClash(NamedTuple):
     is_certain: bool
 
 
-_BOOKKEEPING = (
-    "placed_modules",
-    "followed_calls",
-    "lost_definitions",
-    "loops_over_unknowns",
-    "cut_short",
-)
-
-
 @dataclass
 class Facts:
     conflicts: list[Conflict] = field(default_factory=list)
@@ -192,7 +183,7 @@ class Facts:
     module_moves: list[ModuleMove] = field(default_factory=list)
     constructions: list[Construction] = field(default_factory=list)
     discarded_moves: list[DiscardedMove] = field(default_factory=list)
-    size_tensors: list[Site] = field(default_factory=list)  # always empty; a released name
+    size_tensors: list[Site] = field(default_factory=list)  # a number or a shape is wrapped
     cuda_uses: list[CudaUse] = field(default_factory=list)
     device_choices: list[DeviceChoice] = field(default_factory=list)
     attribute_stores: list[AttributeStore] = field(default_factory=list)
@@ -204,10 +195,6 @@ class Facts:
     selects_gpu: list[Site] = field(default_factory=list)
     sets_default_device: list[Site] = field(default_factory=list)
     cut_short: list[Note] = field(default_factory=list)
-
-    @property
-    def is_about_devices(self) -> bool:
-        return any(found for name, found in vars(self).items() if name not in _BOOKKEEPING)
 
     def extend(self, other: "Facts") -> None:
         for name, found in vars(other).items():

@@ -57,9 +57,9 @@ def member_of(run: Run, module: str, name: str) -> Value:
     known = frame.slots.get(name)
     if known is not None and type(present(known)) not in (Imported, OneOf):
         return present(known)
-    if submodule is None or name in run.outline(path).bindings:
-        if (found := global_value(run, frame, name)) is not None:
-            return found
+    is_bound = submodule is None or name in run.outline(path).bindings
+    if is_bound and (found := global_value(run, frame, name)) is not None:
+        return found
     if submodule is not None:
         return Namespace(submodule)
     return present(frame.slots.setdefault(name, Maybe(Unknown())))

@@ -119,12 +119,12 @@ class Scope:
 class Entry:
     """One start of the analysis, and what it finds. With no `definition`, it is a top level."""
 
-    __slots__ = ("applied", "definition", "facts", "name", "reached", "used")
+    __slots__ = ("applied", "definition", "found", "name", "reached", "used")
 
     def __init__(self, definition: Site | None) -> None:
         self.definition = definition
         self.name = ""  # of a function; a method's starts with a dot
-        self.facts = Facts()
+        self.found: dict[str, list[Any]] = {}  # the lists of `Facts` that are not empty at the end
         self.reached: set[Site] = set()  # the definitions that were specialised
         self.applied: set[Site] = set()  # and those whose summaries were applied
         self.used: set[Site] = set()  # those of either that no module's constructor called
@@ -160,7 +160,7 @@ class Run:
         self.is_live = is_live
         self.heap = Heap()
         self.entry = Entry(None)
-        self.facts = self.entry.facts
+        self.facts = Facts()
         self.unseen_caller = not is_live
         self.traces = is_live  # it follows CPU values into the callees that make them
         self.receiver: Instance | None = None  # of the method that is being summarised
@@ -242,6 +242,7 @@ class Run:
     def finish(self) -> None:
         for listener in RUN_ENDED:
             listener(self)
+        self.entry.found = {name: found for name, found in vars(self.facts).items() if found}
         self._states.clear()  # some refer to the run, and would wait for the collector
 
     def state(self, kind: type[S]) -> S:

@@ -37,10 +37,10 @@ def _other(run: Run, node: ast.stmt) -> bool:
 @EXECUTE.of(ast.Expr)
 def _expression(run: Run, node: ast.Expr) -> bool:
     call = node.value
-    if type(call) is ast.Call and type(method := call.func) is ast.Attribute:
-        if handler := DROPPED_CALLS.get(method.attr):
-            handler(run, call, method)
-            return True
+    method = getattr(call, "func", None)
+    if type(call) is ast.Call and type(method) is ast.Attribute and method.attr in DROPPED_CALLS:
+        DROPPED_CALLS[method.attr](run, call, method)
+        return True
     return type(call) is ast.Constant or run.evaluate(call) is not NEVER
 
 

@@ -247,9 +247,9 @@ class Application(Copier):
     def _actual_device(self, device: Device) -> Device:
         run, node, actual = self.run, self.call.node, self._anchor(device.term)
         if actual is None:
-            if self.receiver is not None and self.receiver is run.receiver:
-                if type(device.term) is Input and device.term.definition != self.function.site:
-                    return device  # of an attribute that the constructor set
+            is_older = type(device.term) is Input and device.term.definition != self.function.site
+            if is_older and self.receiver is not None and self.receiver is run.receiver:
+                return device  # of an attribute that the constructor set
             if self.load & ~CODE != ON_CALLERS_DEVICE:
                 return UNKNOWN_DEVICE
             return replace(device, term=run.new_term(node), use=None)

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind
 from codemods.flow.facts import Facts
 from codemods.flow.run import Entry
 from codemods.source import Site
+
+_FAULTS = ("conflicts", "host_uses")
+_HOLD_IN_ANY_CONTEXT = ("constructions", "requires_cuda", "size_tensors")
 
 
 def merged(entries: Sequence[Entry]) -> Facts:
@@ -21,11 +23,7 @@ def merged(entries: Sequence[Entry]) -> Facts:
         entry
         for entry in entries
         if entry.definition not in in_context
-        or (
-            entry.definition not in by_script
-            and entry.name[:1] != "_"
-            and _has_a_fault(entry.facts)
-        )
+        or (entry.definition not in by_script and entry.name[:1] != "_" and _has_a_fault(entry))
     ]
     by_definition = {entry.definition: entry for entry in entries}
     seen = {entry.definition for entry in counted}
@@ -35,18 +33,17 @@ def merged(entries: Sequence[Entry]) -> Facts:
         counted += (by_definition[site] for site in fresh if site in by_definition)
     facts, setting_up = Facts(), _only_for_construction(entries)
     for entry in entries:
-        if entry.definition in seen:
-            facts.extend(
-                _on_the_cpu(entry.facts) if entry.definition in setting_up else entry.facts
-            )
-        else:
-            facts.constructions += entry.facts.constructions
-            facts.requires_cuda += entry.facts.requires_cuda
+        for name, found in entry.found.items():
+            if name in _FAULTS and entry.definition in setting_up:
+                found = [each for each in found if each.device is not DeviceKind.FOLLOWED]
+            if entry.definition in seen or name in _HOLD_IN_ANY_CONTEXT:
+                getattr(facts, name).extend(found)
     return facts
 
 
-def _has_a_fault(facts: Facts) -> bool:
-    return bool(facts.conflicts) or any(u.device is not DeviceKind.UNKNOWN for u in facts.host_uses)
+def _has_a_fault(entry: Entry) -> bool:
+    faults = (each for name in _FAULTS for each in entry.found.get(name, ()))
+    return any(each.device is not DeviceKind.UNKNOWN for each in faults)
 
 
 def _only_for_construction(entries: Sequence[Entry]) -> set[Site]:
@@ -66,12 +63,3 @@ def _only_for_construction(entries: Sequence[Entry]) -> set[Site]:
             users[callee] -= 1
             found += [callee] * (not users[callee] and callee in helpers)
     return set(found)
-
-
-def _on_the_cpu(facts: Facts) -> Facts:
-    """Without the faults that need a caller's device."""
-    return replace(
-        facts,
-        conflicts=[each for each in facts.conflicts if each.device is not DeviceKind.FOLLOWED],
-        host_uses=[each for each in facts.host_uses if each.device is not DeviceKind.FOLLOWED],
-    )

@@ -86,10 +86,9 @@ class Program:
     def _member(self, module: str, name: str, seen: set[tuple[str, str]]) -> Value | None:
         imports = self.project.imports
         path, submodule = imports.file_of(module), imports.submodule(module, name)
-        if path and (submodule is None or name in self.outline(path).bindings):
-            if (found := self._follow(path, name, seen)) is not None:
-                return found
-        return None if submodule is None else Namespace(submodule)
+        is_bound = path and (submodule is None or name in self.outline(path).bindings)
+        found = self._follow(path, name, seen) if path and is_bound else None
+        return found or (None if submodule is None else Namespace(submodule))
 
     def variables(self, path: str) -> dict[str, Value] | None:
         """The variables that importing the file leaves."""
@@ -156,7 +155,7 @@ class Program:
                 missed = list(self._entries(Function(path, node, None)))
                 seen.update(site for entry in missed for site in entry.reached)
                 entries += missed
-        short = {entry.definition for entry in entries if entry.facts.cut_short}
+        short = {entry.definition for entry in entries if "cut_short" in entry.found}
         sites = [Site.of(path, node) for node in outline.functions]
         analysed = sum(site in seen and site not in short for site in sites)
         return FileAnalysis(entries, set(), len(sites), analysed)

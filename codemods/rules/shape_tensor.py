@@ -6,29 +6,26 @@ from collections.abc import Iterator
 from codemods.edits import expressions
 from codemods.findings import Category, Finding
 from codemods.models.torch.tables import DATA_FACTORIES
-from codemods.rules.rule import Context, Rule, attempt
+from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.int_uses import IntUses, is_position, owner_of
-from codemods.source import Source
+from codemods.source import Site, Source
 from codemods.source.bindings import resolve
 from codemods.source.syntax import last_name
 
 _WRAPPERS = {f"torch.{name}" for name in DATA_FACTORIES}
 _INT_TYPES = ("int", "torch.int", "torch.long", "torch.int64", "torch.int32")
-_SIZE_WORDS = ("len", "shape", "size")
 
 
 def check(context: Context) -> Iterator[Finding]:
-    project = context.project
-    names = sorted({alias for name in DATA_FACTORIES for alias in project.aliases(name)})
-    for source in project.sources_calling(names, _SIZE_WORDS, context.paths):
-        yield from _findings(context, source, names)
+    sites = sorted(set(context.facts.size_tensors))
+    for path, wrapped in group_by(sites, lambda site: site.path).items():
+        yield from _findings(context, context.project.source(path), wrapped)
 
 
-def _findings(context: Context, source: Source, names: list[str]) -> Iterator[Finding]:
+def _findings(context: Context, source: Source, sites: list[Site]) -> Iterator[Finding]:
     suitable, uses = [], IntUses(context)
-    for callee in (node for name in names for node in source.spelling(name)):
-        call = source.parent(callee)
-        if isinstance(call, ast.Call) and call.func is callee and _wraps(context, source, call):
+    for call in (source.find(site, ast.Call) for site in sites):
+        if call is not None and _wraps(context, source, call):
             whole, plain = _with_moves(uses, source, call), source.segment(call.args[0])
             if _is_shape(call.args[0]):
                 entry = source.parent(whole)

@@ -17,6 +17,7 @@ MAX_DEPTH = 1_000
 
 _RECURSION_LIMIT = 10 * MAX_DEPTH
 _PARSER_BYTES_PER_CHARACTER = 2_000  # with room to spare
+_LOCATED = (ast.expr, ast.stmt, ast.arg, ast.alias, ast.keyword)
 _PUNCTUATION = "\n,;:=.([{+-*/%&|^~<>@"
 
 
@@ -67,17 +68,22 @@ def within_memory() -> Iterator[None]:
 def check_depth(tree: ast.AST, text: str) -> None:
     """A level takes at least a character, so only the few long nodes need to be entered."""
     starts = [0, 0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    pending = [(tree, 0)]
-    while pending:
-        node, depth = pending.pop()
-        if isinstance(node, ast.expr | ast.stmt):
-            if depth > MAX_DEPTH:
-                raise too_deep(node.lineno)
-            length = starts[node.end_lineno or 0] - starts[node.lineno]
-            length += (node.end_col_offset or 0) - node.col_offset
-            if depth + length <= MAX_DEPTH and not hasattr(node, "decorator_list"):
-                continue
-        pending += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
+    level, depth = [tree], 0
+    while level:
+        depth += 1
+        children = (vars(node).values() for node in level)
+        flat = [c for values in children for v in values for c in (v if type(v) is list else (v,))]
+        level = []
+        for node in flat:
+            if isinstance(node, _LOCATED):
+                if depth > MAX_DEPTH:
+                    raise too_deep(node.lineno)
+                length = starts[node.end_lineno or 0] - starts[node.lineno]
+                length += (node.end_col_offset or 0) - node.col_offset
+                if depth + length > MAX_DEPTH or getattr(node, "decorator_list", None):
+                    level.append(node)
+            elif isinstance(node, ast.AST):
+                level.append(node)
 
 
 @contextmanager

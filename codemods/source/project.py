@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from codemods.source.errors import SourceError
 from codemods.source.file import Source
@@ -11,14 +11,12 @@ from codemods.source.imports import ImportGraph
 from codemods.source.languages import holds_python, is_cpp, is_notebook
 from codemods.source.limits import MAX_CODE_BYTES
 from codemods.source.notebook import Notebook
-from codemods.source.scanning import tokens
 from codemods.source.text import Text, whole_word
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
 _GAP = rb"(?:[\s\\]|#[^\r\n]*+)++"
 _OPENING = rb"(?:%s|\))*+\(" % _GAP
-_AS = _GAP + b"as" + _GAP + rb"[\w\x80-\xff]+[ \t\f]*(?:[,;)#\\\r\n]|\Z)"
 
 
 class Project:
@@ -118,28 +116,6 @@ class Project:
                 except SourceError:
                     continue
 
-    def sources_calling(
-        self, names: Sequence[str], words: Sequence[str], paths: Iterable[str]
-    ) -> Iterator[Source]:
-        """The trees in which to look for a call of a name with one of the words in its brackets."""
-        for path in paths:
-            if any(_may_call(self.data(path), name, words) for name in names):
-                yield from self.sources_with("(", [path])
-
-    def aliases(self, name: str) -> set[str]:
-        """The name, and those that any chain of `import ... as` gives it."""
-        names = [name]
-        for each in names:
-            renaming = re.compile(re.escape(each.encode()) + _AS)
-            paths = self.mentioning(each)
-            if each.isascii():
-                paths = [path for path in paths if renaming.search(self.data(path))]
-            for source in self.sources_with(each, paths):
-                for node in source.spelling(each):
-                    if isinstance(node, ast.alias) and node.asname and node.asname not in names:
-                        names.append(node.asname)
-        return set(names)
-
     def may_use(self, name: str) -> bool:
         """Whether some code uses the name, or a file that has no tree holds it."""
         if name not in self._used:
@@ -192,18 +168,3 @@ def _parse(path: str, stored: bytes) -> Text:
     from codemods.source.cpp.file import CppSource  # most runs need no tree-sitter
 
     return CppSource(path, stored)
-
-
-def _may_call(data: bytes, name: str, words: Sequence[str]) -> bool:
-    """Errs only towards yes, so it spares a parse and decides nothing."""
-    if not name.isascii():
-        return True
-    text = data.decode("latin-1")
-    for call in re.finditer(whole_word(name.encode()).pattern + _OPENING, data):
-        try:
-            end = next((token.start for token in tokens(text, call.end()) if token.depth < 0), None)
-        except RecursionError:  # the parser reports such a file
-            return True
-        if any(text.find(word, call.end(), end) >= 0 for word in words):
-            return True
-    return False

@@ -30,7 +30,7 @@ from codemods.models.torch import tables
 from codemods.models.torch.functions import rank_of
 from codemods.models.torch.operators import Operator, Rank
 from codemods.models.torch.values import TensorType
-from codemods.source.syntax import parameters
+from codemods.source.syntax import last_name, parameters
 
 
 def requested_device(run: Run, call: Call) -> Device | None:
@@ -94,6 +94,8 @@ def _from_numpy(run: Run, call: Call) -> Value:
 
 def _from_data(run: Run, name: str, call: Call, device: Device | None) -> Value:
     data = call.get(0, "data", "obj") or DATA
+    if data is NUMBER or data is SHAPE or last_name(call.node_of(0)) in ("shape", "size"):
+        run.facts.size_tensors.append(run.site(call.node))
     if source := tensor_of(run, data):
         return derived(source, source.rank) if device is None else _made(run, call, device, CPU, 0)
     # Given a tensor, these calls keep its device. `tensor` warns about that, so it seldom gets one.

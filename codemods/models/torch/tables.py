@@ -103,7 +103,8 @@ TENSOR_ONLY_METHODS = names("""
 # Methods that arrays have too, and whose result stays where their receiver is.
 ARRAY_METHODS = names("""
     abs all any argmax argmin argsort clamp clip clone cos cumprod cumsum diagonal exp flatten log
-    mean nonzero norm pow prod ravel repeat reshape round sin sqrt squeeze std sum transpose var view
+    mean nonzero norm pow prod ravel repeat reshape round sin sqrt squeeze std sum transpose var
+    view
 """)
 # Functions of torch that only look at their arguments, wherever those are.
 INERT_FUNCTIONS = names("""

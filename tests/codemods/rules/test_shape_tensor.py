@@ -1,6 +1,3 @@
-from codemods import Project
-from codemods.analysis import Facts
-from codemods.rules import RULES, Context
 from tests.support import cases, changes, findings, program
 
 RULE = "shape-tensor"
@@ -160,11 +157,3 @@ def test_a_size_is_followed_into_an_imported_constructor(case):
 @cases({"getattr": "getattr(net, 'width').item()", "by name": "net.register_buffer('width', 0)"})
 def test_an_attribute_that_a_string_names_stays(case):
     assert findings(program(NET + case), RULE) == []
-
-
-def test_only_files_that_may_wrap_a_size_are_parsed(monkeypatch):
-    parsed, source = [], Project.source
-    monkeypatch.setattr(Project, "source", lambda *a: parsed.append(a[1]) or source(*a))
-    files = program(WIDTH + "range(n)", other="a = torch.tensor([1, 2]).view(b.shape)")
-    assert len(list(RULES[RULE].check(Context(Project.from_texts(files), Facts())))) == 1
-    assert set(parsed) == {"main.py"}
