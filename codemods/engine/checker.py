@@ -127,7 +127,7 @@ class Checker:
 
     def _context(self, paths: list[str]) -> Context:
         facts = self._survey.facts(paths, self._parts)
-        return Context(self.project, facts, self._options.device_name, paths)
+        return Context(self.project, facts, self._options.device_name)
 
     def _run(self, rule: Rule, context: Context, paths: list[str]) -> list[Finding]:
         """The rule's findings, without the files that make it raise."""

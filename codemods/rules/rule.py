@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -32,12 +32,10 @@ class Context:
         project: Project,
         facts: Facts,
         device_name: str | None = None,
-        paths: Sequence[str] | None = None,
     ) -> None:
         self.project = project
         self.facts = facts
         self.device_name = device_name  # the user's choice for a new device variable
-        self.paths = project.python_paths if paths is None else paths  # the analysed files
 
     def source(self, site: Site) -> Source:
         return self.project.source(site.path)

@@ -15,8 +15,6 @@ from codemods.source.text import Text, whole_word
 
 # A tree takes about 35 times the memory of its text.
 _MAX_PARSED_BYTES = 6_000_000
-_GAP = rb"(?:[\s\\]|#[^\r\n]*+)++"
-_OPENING = rb"(?:%s|\))*+\(" % _GAP
 
 
 class Project:

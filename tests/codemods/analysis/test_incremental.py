@@ -25,7 +25,7 @@ def files_of(name):
 def outcome(survey):
     """All that a user is told. A fix has identity, so its fields stand for it."""
     project, paths = survey.project, survey.project.python_paths
-    context = Context(project, survey.facts(paths), None, paths)
+    context = Context(project, survey.facts(paths))
     found = [
         (rule.name, replace(finding, fix=None), finding.fix and vars(finding.fix))
         for rule in RULES.values()
