@@ -81,7 +81,7 @@ class Checker:
         """The findings in the target files, sorted, and still without fingerprints."""
         python = self._targets.intersection(self.project.python_paths)
         scope = Scope(self.project, python)
-        found = self._findings(scope.nearby())
+        found = self._findings(scope.nearby)
         if found and not scope.is_whole_project:
             found = self._findings(scope.complete(found))
         if self._cpp_found is None:

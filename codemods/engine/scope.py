@@ -5,78 +5,99 @@ The search for words is only an index. It errs towards more code, which the anal
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from codemods.findings import Category, Finding
 from codemods.source import Project, SourceError
 from codemods.source.file import Definition
 from codemods.source.syntax import assigned_names, statements
+from codemods.source.text import whole_word
 
 # What code can do to a whole program, merely by being imported or called once.
 _SETS_DEFAULTS = rb"set_default_(?:device|tensor_type)"
 _ASKS_FOR_CUDA = rb"is_available|nccl|triton|\bassert .*(?:cuda|gpu)|\nimport \w*cuda"
 _NAMES_A_DEVICE = rb"cuda|nccl|triton|device"
 _NEARBY_STEPS = 2
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+_FEW_WORDS = 60  # searching a file for each of these is quicker than splitting it
 
 # By file, the first lines of the definitions that count. Its top level always does.
 Parts = dict[str, frozenset[int]]
+Names = dict[str, set[bytes]]  # by the file that binds them
 
 
 class Scope:
     def __init__(self, project: Project, targets: Collection[str]) -> None:
         self._project = project
         self._targets = targets
+        self._words: Names = {}
         self.is_whole_project = all(path in targets for path in project.python_paths)
 
+    @cached_property
     def nearby(self) -> Parts:
         """Enough to tell that the targets are clean: their callers, and the callers of those."""
         if self.is_whole_project:
             return {}
-        bodies = (statement for path in self._targets for statement in self._body(path))
-        return self._users(_names(bodies, with_imports=False), _NEARBY_STEPS)
+        names = {path: _names(self._body(path), with_imports=False) for path in self._targets}
+        return self._users(names, _NEARBY_STEPS)
 
     def complete(self, found: Collection[Finding]) -> Parts:
         """A finding, and above all its fix, must hold for every program that uses the code."""
         project = self._project
         sites = {site for each in found for site in (each.site, *(n.site for n in each.related))}
-        around = (project.source(site.path).top_statement(site.line) for site in sites)
-        parts = _united(self.nearby(), self._users(_names(filter(None, around)), None))
+        names: Names = {}
+        for site in sites:
+            around = project.source(site.path).top_statement(site.line)
+            names.setdefault(site.path, set()).update(_names(filter(None, [around])))
+        parts = _united(self.nearby, self._users(names, None))
         signs = [_SETS_DEFAULTS]
         if any(finding.category is Category.PORTABILITY for finding in found):
             is_shared = any(finding.rule != "missing-map-location" for finding in found)
             signs.append(_NAMES_A_DEVICE if is_shared else _ASKS_FOR_CUDA)
         programs = project.imports.with_imports(project.imports.with_importers(self._targets))
-        wide = self._mentions(re.compile(b"|".join(signs)), programs)
-        return _united(parts, {path: _lines(mentions) for path, mentions in wide})
+        patterns = [re.compile(b"|".join(signs))]
+        wide = ((path, self._mentions(path, patterns)) for path in programs)
+        return _united(parts, {path: _lines(found) for path, found in wide if found is not None})
 
-    def _users(self, names: set[str], steps: int | None) -> Parts:
+    def _users(self, names: Names, steps: int | None) -> Parts:
         """In a large package every file imports every other, so follow the names."""
-        importers = self._project.imports.with_importers(self._targets)
+        imports = self._project.imports
+        importers = imports.with_importers(self._targets)
         parts: Parts = {}
-        seen = set(names)
+        searched: Names = {path: set() for path in importers}
         while names and steps != 0:
-            words = b"|".join(re.escape(name.encode()) for name in sorted(names))
-            found = dict(self._mentions(re.compile(rb"(?<!\w)(?:%s)(?!\w)" % words), importers))
+            # What a script or a test defines means nothing in any other file.
+            shared = set().union(*(each for p, each in names.items() if imports.importers_of(p)))
+            found = {}
+            for path in importers:
+                wanted = self._words_in(path, shared | names.get(path, set())) - searched[path]
+                searched[path] |= wanted
+                if (mentions := self._mentions(path, map(whole_word, wanted))) is not None:
+                    found[path] = mentions
             parts = _united(parts, {path: _lines(each) for path, each in found.items()})
-            names = _names(statement for each in found.values() for statement in each) - seen
-            seen |= names
+            names = {path: _names(each) for path, each in found.items()}
             steps = steps and steps - 1
         return parts
 
-    def _mentions(
-        self, pattern: re.Pattern[bytes], paths: Iterable[str]
-    ) -> Iterator[tuple[str, set[ast.stmt]]]:
-        """The top-level statements in which the pattern occurs."""
-        for path in paths:
-            data, line, offset = self._project.data(path), 1, 0
-            found: set[ast.stmt | None] = set()
-            for match in pattern.finditer(data):
-                line, offset = line + data.count(b"\n", offset, match.end()), match.end()
-                with suppress(SourceError):
-                    found.add(self._project.source(path).top_statement(line))
-            if found:
-                yield path, set(filter(None, found))
+    def _words_in(self, path: str, words: set[bytes]) -> set[bytes]:
+        data = self._project.data(path)
+        if len(words) <= _FEW_WORDS:
+            return {word for word in words if word in data}
+        if path not in self._words:
+            self._words[path] = set(_WORD.findall(data))
+        return words & self._words[path]
+
+    def _mentions(self, path: str, patterns: Iterable[re.Pattern[bytes]]) -> set[ast.stmt] | None:
+        """The top-level statements in which the patterns occur. None if they do nowhere."""
+        data, line, offset = self._project.data(path), 1, 0
+        found: set[ast.stmt | None] = set()
+        for end in sorted(match.end() for each in patterns for match in each.finditer(data)):
+            line, offset = line + data.count(b"\n", offset, end), end
+            with suppress(SourceError):
+                found.add(self._project.source(path).top_statement(line))
+        return set(filter(None, found)) if found else None
 
     def _body(self, path: str) -> list[ast.stmt]:
         try:
@@ -85,7 +106,7 @@ class Scope:
             return []
 
 
-def _names(block: Iterable[ast.stmt], *, with_imports: bool = True) -> set[str]:
+def _names(block: Iterable[ast.stmt], *, with_imports: bool = True) -> set[bytes]:
     """Those under which other code can use what the statements give."""
     names: set[str] = set()
     for statement in statements(list(block)):
@@ -95,7 +116,7 @@ def _names(block: Iterable[ast.stmt], *, with_imports: bool = True) -> set[str]:
             names.update(alias.asname for alias in statement.names if alias.asname)
         elif statement.col_offset == 0:
             names.update(name for name in assigned_names(statement) if name != "__all__")
-    return names
+    return {name.encode() for name in names}
 
 
 def _lines(block: Iterable[ast.stmt]) -> frozenset[int]:
