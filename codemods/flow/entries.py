@@ -12,6 +12,7 @@ from codemods.flow.classes import assigned_later, body, fields, find_member, lin
 from codemods.flow.construction import blank, construct, under_construction
 from codemods.flow.copies import Copier
 from codemods.flow.definitions import Class, Function
+from codemods.flow.escapes import escape
 from codemods.flow.functions import specialise
 from codemods.flow.heap import Cell, Value, tick
 from codemods.flow.library import FUNCTIONS, HANDED_OVER
@@ -29,7 +30,10 @@ from codemods.flow.values import (
     Instance,
     Tensor,
     Unknown,
+    contents,
+    leaves,
     options,
+    place_of,
 )
 from codemods.flow.waypoints import ORIGINS, Stop
 from codemods.source.syntax import defaults, last_name, parameters
@@ -107,6 +111,8 @@ def _summarise(run: Run, function: Function, *, is_built: bool) -> Summary:
             result = specialise(run, function, call)
     else:
         result = specialise(run, function, call)
+    if run.effects.places and any(each.arg == "device" for each in defaults(function.node)):
+        run.effects.devices.add("device")  # also where another device may stand in for it
     stores = _stores(run, call, before)
     parts: dict[Value, Path] = {
         value: (RECEIVER, name)
@@ -209,6 +215,11 @@ def _hand_over(run: Run, cls: Class, instance: Instance) -> None:
     place = Place(Device(receiver_term(cls), DeviceKind.FOLLOWED))
     for listener in HANDED_OVER if instance.moves_in_place else ():
         listener(run, instance, place)
+    if not instance.moves_in_place and lineage(run, cls).foreign_bases:
+        # A base that is out of sight may make it a module, whose user then moves its layers.
+        for member in (leaf for value in contents(instance) for leaf in leaves(value, 2)):
+            if isinstance(member, Instance) and place_of(member).device.is_cpu:
+                escape(run, member, cls.node)
 
 
 def _generic_call(run: Run, function: Function, receiver: Value | None) -> Call:

@@ -51,8 +51,11 @@ def member_of(run: Run, module: str, name: str) -> Value:
         run.project.imports.file_of(module),
         run.project.imports.submodule(module, name),
     )
+    if path is None and submodule is not None:
+        return Namespace(submodule)
     if path is None:
-        return Unknown() if submodule is None else Namespace(submodule)
+        # A plain folder has only its files, and gives way to an installed package of its name.
+        return external(run, f"{module.rpartition('/')[2]}.{name}")
     frame = run.module(path)
     known = frame.slots.get(name)
     if known is not None and type(present(known)) not in (Imported, OneOf):

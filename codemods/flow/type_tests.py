@@ -32,7 +32,7 @@ def _kind(value: Value) -> str | None:
         return "sequence"
     if value is TEXT or (type(value) is Const and isinstance(value.value, str)):
         return "text"
-    if type(value) is Const:
+    if type(value) is Const or value is NUMBER:
         return "none" if value is NONE else "number"
     return "array" if value is ARRAY else value.type_name
 

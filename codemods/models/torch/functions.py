@@ -8,9 +8,9 @@ from codemods.flow.heap import Value
 from codemods.flow.host import needs_cpu
 from codemods.flow.joins import join_all
 from codemods.flow.run import Call, Run
-from codemods.flow.tensors import assume_tensor, combine, derived, tensor_of
+from codemods.flow.tensors import assume_tensor, clash, combine, derived, tensor_of
 from codemods.flow.tracing import note_mutation
-from codemods.flow.values import FALSE, NONE, NUMBER, Const, Plain, Seq, Tensor, Unknown
+from codemods.flow.values import FALSE, NONE, NUMBER, Const, Plain, Seq, Tensor, Unknown, leaves
 from codemods.flow.waypoints import Stop
 from codemods.models.torch import tables
 from codemods.models.torch.operators import Operand, Operator, Rank, Returns, Role
@@ -36,11 +36,19 @@ def operate(run: Run, operator: Operator, call: Call) -> Value:
     else:
         return _of_any_device(run, operator, by_role[Role.ANY], call)
     if "out" in call.keywords:
-        observe(run, call.keywords["out"], call.node)
+        _write_to(run, call.keywords["out"], result, call.node)
     if operator.returns is Returns.NUMBER or operator.returns is Returns.OTHER:
         return NUMBER if operator.returns is Returns.NUMBER else Unknown()
     result = _shaped(operator, result, call, has_others=len(barred) + len(lenient) > 1)
     return Seq(more=[result], kind="tuple") if _gives_several(run, operator, call) else result
+
+
+def _write_to(run: Run, out: Value, result: Tensor, node: ast.expr) -> None:
+    """`out=` is not copied to. A moved copy would take the result in its place."""
+    observe(run, out, node, "is written to")
+    for buffer in leaves(out) if result.place.device.is_gpu else ():
+        if type(buffer) is Tensor and buffer.place.device.is_cpu:
+            clash(run, node, buffer, result.place)
 
 
 def _may_be_either(run: Run, second: Value) -> bool:

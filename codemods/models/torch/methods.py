@@ -94,7 +94,8 @@ def _of_unknown(run: Run, owner: Unknown, name: str, node: ast.expr, called: boo
             return SHAPE if name == "shape" else DTYPE
         if tensor_of(run, owner) or (owner.is_input and name in ("is_cuda", "requires_grad")):
             return _attribute(run, assume_tensor(run, owner, node), name, node, called)
-        if name == "device" and owner.has_shape and not owner.is_input:  # no sign of a GPU
+        is_data = owner.has_shape or owner.is_tested
+        if name == "device" and is_data and not owner.is_input:  # no sign of a GPU
             return Device(run.term_of(owner, node), DeviceKind.UNKNOWN)
         if name == "T" and owner.is_input:
             owner.has_shape = True

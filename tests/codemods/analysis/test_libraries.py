@@ -27,6 +27,14 @@ ONE_LINERS = {
         """,
         ("[0]", "[0], device=keys.device"),
     ),
+    "an output": (
+        """
+        def largest(x: torch.Tensor, values: torch.Tensor):
+            places = torch.empty(3, dtype=torch.long)  # fault
+            return torch.topk(x, 3, out=(values, places))
+        """,
+        ("torch.empty", "x.new_empty"),
+    ),
     "one branch": (
         """
         def smooth(image: torch.Tensor, size: int, flat: bool):
@@ -249,3 +257,78 @@ print(model(**inputs).logits.shape)
 )
 def test_a_file_that_never_names_torch(case):
     assert categories({"main.py": case[0]}) == case[1]
+
+
+def test_an_output_is_not_replaced_by_a_copy():
+    text = "def twice(x: torch.Tensor):\n    out = torch.empty(3)\n    torch.mul(x, 2, out=out)\n"
+    [finding] = findings(library(text))
+    assert finding.fix is None
+
+
+PAIRS = """
+import torchvision
+class Pairs({base}):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(*torchvision.models.resnet18().children())
+        self.embed = nn.Linear(4, 4)
+
+    def loss(self, views, target: torch.Tensor):
+        for feature in [self.embed(self.body(view)) for view in views]:
+            yield feature - target
+"""
+
+
+@cases(
+    {
+        "a base from a library": ("import lib\n", "lib.Base", {}),
+        "a base that cannot be told": ("import lib\n", "lib.pick()", {}),
+        "a folder named like the library": (
+            "import pytorch_lightning as pl\n",
+            "pl.LightningModule",
+            {"pytorch_lightning/example.py": ""},
+        ),
+    }
+)
+def test_layers_under_an_unseen_base_are_not_taken_to_stay_on_the_cpu(case):
+    imports, base, others = case
+    assert findings(library(imports + PAIRS.format(base=base)) | others) == []
+
+
+def test_a_plain_folder_does_not_hide_the_library_of_its_name():
+    files = {"main.py": TRANSFORMERS, "transformers/example.py": ""}
+    assert categories(files) == ["portability", "crash"]
+
+
+FIRST_DEVICE = """
+import lib
+def convert(value, device=None):
+    if torch.is_tensor(value):
+        device = value.device
+    return torch.tensor([value], device=device)
+print(convert({value}) - torch.eye(1))
+"""
+
+
+@cases(
+    {
+        "a number": ("len(lib.xs)", []),
+        "something unknown": ("lib.value()", []),
+        "a tensor on the device": ("torch.ones(1, device=device)", ["crash"]),
+    }
+)
+def test_the_device_of_a_value_that_is_tested_for_its_type(case):
+    assert categories(program(FIRST_DEVICE.format(value=case[0]))) == case[1]
+
+
+OPTIONAL_DEVICE = """
+def rotation(order, angle, device=None):
+    if torch.is_tensor(angle) and device is None:
+        device = angle.device
+    return torch.tensor([order], device=device)
+"""
+
+
+def test_a_device_that_is_left_out_and_not_found_is_the_default_one():
+    text = "def unit(order):\n    return rotation(order, 0.5) - torch.eye(1)\n"
+    assert findings(library(OPTIONAL_DEVICE + text)) == []
