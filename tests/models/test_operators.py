@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
 # ATen declares no CUDA kernel for these, which the simulator does not know.
 NO_CUDA_KERNEL = {"histogram", "histogramdd", "spdiags"}
 # One role covers all of an operand's overloads and shapes, so these let some faults through.
-LENIENT = {"cosine_embedding_loss", "index_put", "tensor_split"}
+LENIENT = {"cosine_embedding_loss", "index_put", "multi_head_attention_forward", "tensor_split"}
 LENIENT_WITH_SCALARS = {
     *("addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr", "baddbmm", "clamp", "clip"),
     *("binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_similarity"),

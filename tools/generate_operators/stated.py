@@ -118,7 +118,8 @@ STRICT = names("""
     take_along_dim vstack _sparse_addmm _sparse_mm complex huber_loss polar
 """)
 # Parameters whose role differs from their operator's. Where one role cannot fit every call, it is
-# the permissive one: cosine_embedding_loss reduces 1-D inputs to 0-dim before they meet `target`.
+# the permissive one: cosine_embedding_loss reduces 1-D inputs to 0-dim before they meet `target`,
+# and attention with separate projections never reads `in_proj_weight`.
 ROLES = {
     Role.SAME: names("""
         addcdiv.input addcdiv.tensor1 addcdiv.tensor2 addcmul.input addcmul.tensor1
@@ -137,7 +138,7 @@ ROLES = {
         new_tensor.data pad_sequence.sequences randint_like.high reshape_as.other
         resize_as.tensor resize_as.the_template result_type.tensor result_type.other
         select_scatter.src slice_scatter.src tensor_split.tensor_indices_or_sections view_as.other
-        cosine_embedding_loss.target l1_loss.weight
+        cosine_embedding_loss.target l1_loss.weight multi_head_attention_forward.in_proj_weight
     """),
     Role.HOST: names("""
         apply.input histogramdd.input histogramdd.bins histogramdd.weight

@@ -18,9 +18,12 @@ def listed(names: list[str]) -> str:
 
 def consumer(project: Project, site: Site) -> str:
     """The call or operation at a site."""
-    node = project.source(site.path).find(site, ast.expr)
+    source = project.source(site.path)
+    node = source.find(site, ast.expr)
     if node is None:
         return "a call"
+    if isinstance(statement := source.parent(node), ast.AugAssign):
+        return code(statement)  # its right side stands for the operation
     return code(node.func if isinstance(node, ast.Call) else node)
 
 

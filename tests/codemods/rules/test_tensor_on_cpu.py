@@ -236,3 +236,19 @@ def test_the_device_is_not_read_from_an_argument_that_may_be_none():
         "    if x is not None:\n        print(x.unsqueeze(0) + t)"
     )
     assert added(code, device=False) == ["print(x.unsqueeze(0) + t.to(x.device))"]
+
+
+def test_the_message_names_an_in_place_operation_and_not_its_operand():
+    (finding,) = findings(program(SETUP + "gpu *= torch.ones(4)"))
+    assert finding.message.endswith("meets a device value in `gpu *= torch.ones(4)`")
+
+
+def test_a_placeholder_for_an_unused_projection_is_left_alone():
+    code = """\
+def attend(x: torch.Tensor, w: torch.Tensor):
+    return torch.nn.functional.multi_head_attention_forward(
+        x, x, x, 4, 1, torch.empty([0]), None, None, None, False, 0.0, w, None,
+        use_separate_proj_weight=True, q_proj_weight=w, k_proj_weight=w, v_proj_weight=w,
+    )
+"""
+    assert findings(program(code)) == []
