@@ -7,14 +7,16 @@ With --file, that one file is also checked alone. A clean script is always measu
 """
 
 import argparse
+import json
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-CHECK = [sys.executable, "-P", "-m", "devfix", "check", "--output-format", "concise"]
+CHECK = [sys.executable, "-P", "-m", "devfix", "check", "--output-format", "json"]
 PARSE = """\
 import ast, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.py"):
@@ -37,6 +39,12 @@ print(Block{0}().to(device)(torch.ones(2, 4, device=device)))
 DEVICE = 'import torch\ndevice = "cuda" if torch.cuda.is_available() else "cpu"\n'
 
 
+class Cost(NamedTuple):
+    seconds: float  # of CPU time, workers included
+    peak_bytes: int
+    output: bytes
+
+
 def resident_bytes(pid: int) -> int:
     try:
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
@@ -46,30 +54,36 @@ def resident_bytes(pid: int) -> int:
     return pages * resource.getpagesize() + sum(resident_bytes(int(each)) for each in children)
 
 
-def cost(command: list[str]) -> tuple[float, int]:
-    """CPU seconds, workers included, and peak memory."""
+def cost(command: list[str]) -> Cost:
     before, peak = resource.getrusage(resource.RUSAGE_CHILDREN), 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with (
+        tempfile.TemporaryFile() as stdout,
+        subprocess.Popen(command, stdout=stdout, stderr=subprocess.DEVNULL) as process,
+    ):
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
             time.sleep(0.05)
+        stdout.seek(0)
+        output = stdout.read()
     if process.returncode not in (0, 1):
         raise SystemExit(f"{' '.join(command)} exited with {process.returncode}")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak
+    return Cost(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peak, output)
 
 
 def package(folder: Path, named: Path | None, jobs: int) -> None:
     parse = [sys.executable, "-c", PARSE, str(folder)]
-    first = cost(parse)[0]
-    seconds, peak = cost([*CHECK, "--jobs", str(jobs), str(folder)])
-    parsing = (first + cost(parse)[0]) / 2
+    first = cost(parse).seconds
+    seconds, peak, output = cost([*CHECK, "--jobs", str(jobs), str(folder)])
+    parsing = (first + cost(parse).seconds) / 2
+    report = json.loads(output)
     print(
         f"{folder.name}: {seconds:.1f} s, {seconds / parsing:.1f} times ast.parse "
-        f"({parsing:.1f} s); {peak / 1e6:.0f} MB"
+        f"({parsing:.1f} s); {peak / 1e6:.0f} MB; coverage {report['coverage']}; "
+        f"{len(report.get('skipped', []))} skipped"
     )
     if named and named.is_relative_to(folder):
-        alone = cost([*CHECK, str(named)])[0]
+        alone = cost([*CHECK, str(named)]).seconds
         print(f"  {named.name} alone: {alone:.1f} s, {alone / seconds:.1%} of the whole")
 
 
@@ -78,7 +92,7 @@ def clean_script() -> None:
         script = Path(folder, "main.py")
         script.write_text(DEVICE + "".join(map(LAYER.format, range(10))))
         commands = ([*CHECK, str(script)], [sys.executable, "-c", "import typer"])
-        rounds = [[cost(command)[0] for command in commands] for _ in range(9)]
+        rounds = [[cost(command).seconds for command in commands] for _ in range(9)]
     check, typer = map(min, zip(*rounds, strict=True))
     print(f"a 100-line script: {check:.2f} s, {check / typer:.1f} times `import typer`")
 
