@@ -66,20 +66,29 @@ class Scope:
         imports = self._project.imports
         importers = imports.with_importers(self._targets)
         parts: Parts = {}
-        searched: Names = {path: set() for path in importers}
+        searched: dict[str, set[bytes]] = {path: set() for path in importers}
         while names and steps != 0:
             # What a script or a test defines means nothing in any other file.
             shared = set().union(*(each for p, each in names.items() if imports.importers_of(p)))
             found = {}
             for path in importers:
-                wanted = self._words_in(path, shared | names.get(path, set())) - searched[path]
+                own = names.get(path, set())
+                words = self._words_in(path, shared | own)
+                wanted = {self._spelling(path, w, is_own=w in own) for w in words} - searched[path]
                 searched[path] |= wanted
-                if (mentions := self._mentions(path, map(whole_word, wanted))) is not None:
+                if (mentions := self._mentions(path, map(re.compile, wanted))) is not None:
                     found[path] = mentions
             parts = _united(parts, {path: _lines(each) for path, each in found.items()})
             names = {path: _names(each) for path, each in found.items()}
             steps = steps and steps - 1
         return parts
+
+    def _spelling(self, path: str, word: bytes, *, is_own: bool) -> bytes:
+        """How the file can refer to the name. Many have a `logger`, and few mean another's."""
+        if is_own or self._project.imports.may_take(path, word.decode()):
+            return whole_word(word).pattern
+        before = rb"""[.'"]""" if b"getattr" in self._project.data(path) else rb"\."
+        return rb"%s[ \t]*%s\b" % (before, re.escape(word))
 
     def _words_in(self, path: str, words: set[bytes]) -> set[bytes]:
         data = self._project.data(path)

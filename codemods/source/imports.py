@@ -32,6 +32,7 @@ class ImportGraph:
         self._files = dict.fromkeys(paths)
         self._read = read
         self._edges: dict[str, list[str]] = {}
+        self._taken: dict[str, set[str]] = {}
         self._offered: dict[str, set[bytes]] = {}
         self._scanned: dict[str, tuple[set[bytes], list[str]]] = {}
         self._offering: dict[tuple[str, ...], dict[bytes, list[str]]] = {}
@@ -132,11 +133,19 @@ class ImportGraph:
 
     def imports_of(self, path: str) -> list[str]:
         if path not in self._edges:
-            files = (self.file_of(module) for module in self._imported_modules(path))
+            found = list(self._import_statements(path))
+            files = (self.file_of(module) for modules, _ in found for module in modules)
             self._edges[path] = sorted({file for file in files if file and file != path})
+            self._taken[path] = {name for _, names in found for name in names}
         return self._edges[path]
 
-    def _imported_modules(self, path: str) -> Iterator[str]:
+    def may_take(self, path: str, name: str) -> bool:
+        """Whether one of the file's imports from the project may bring this name."""
+        self.imports_of(path)
+        return not name.isascii() or not self._taken[path].isdisjoint((name, "*"))
+
+    def _import_statements(self, path: str) -> Iterator[tuple[list[str], list[str]]]:
+        """For each that imports from the project: the modules, and the names after `import`."""
         data = self._read(path).removeprefix(b"\xef\xbb\xbf")
         spans = _literal_spans(data)
         literal = (0, 0)  # scanned for only as far as the last import from the project
@@ -157,8 +166,8 @@ class ImportGraph:
             modules = [module for module in found if module is not None]
             while modules and literal[1] <= start:
                 literal = next(spans, (len(data), len(data)))
-            if start < literal[0]:
-                yield from modules
+            if modules and start < literal[0]:
+                yield modules, ["*"] if names.startswith(b"*") else imported
 
     @cached_property
     def _importers(self) -> dict[str, list[str]]:
