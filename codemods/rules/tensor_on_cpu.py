@@ -9,6 +9,7 @@ from codemods.edits import CannotEdit, Edit, expressions
 from codemods.findings import Category, Finding, Fix
 from codemods.fixes.device_text import device_at
 from codemods.fixes.move_edits import move_edits, name_of
+from codemods.flow.escapes import UNSEEN
 from codemods.flow.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
 from codemods.models.torch import operators
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
@@ -102,7 +103,7 @@ def _subject(source: Source, node: ast.expr) -> str:
 
 def _fix(context: Context, meeting: _Meeting) -> tuple[Fix | None, str | None]:
     waypoint, added = meeting.move_at, meeting.conflict.added
-    if waypoint is None and added is not None:
+    if waypoint is None and added is not None and _belongs_on_cpu(context, meeting.root):
         source, node = context.source(added), _node(context, added)
         copy = partial(expressions.append_method, source, node, "cpu()")
         return attempt(f"Bring {code(node)} to the CPU, where the total is kept", copy)
@@ -114,6 +115,12 @@ def _fix(context: Context, meeting: _Meeting) -> tuple[Fix | None, str | None]:
         return attempt("Put it on the device of what it meets", partial(_place, context, waypoint))
     message = f"Move `{name_of(context, waypoint)}` to the device of what it meets"
     return attempt(message, partial(move_edits, context, [waypoint]))
+
+
+def _belongs_on_cpu(context: Context, total: Waypoint) -> bool:
+    """If we merely cannot move it, bringing more to the CPU would pass the fault to its users."""
+    obstacle = context.plan.obstacle(total)
+    return obstacle.message != UNSEEN if obstacle else bool(context.plan.spellings(total))
 
 
 def _call_and_device(context: Context, waypoint: Waypoint) -> tuple[Source, ast.Call, str]:

@@ -117,6 +117,10 @@ def test_library_code_is_latent(case):
 @cases(
     {
         "an argument that may be an array": "def f(x):\n    return x * torch.ones(x.shape)",
+        "a total for which no device can be named": "def f(n, xs: list[torch.Tensor]):\n"
+        "    total = torch.zeros(n)\n    for x in xs:\n        total += x\n    return total",
+        "a total that unknown code gets": SETUP
+        + "total = torch.zeros(4)\nlib.f(total)\ntotal += gpu",
         "a view that is written to": SETUP
         + "class A:\n    def __init__(self):\n        self.t = torch.zeros(4, 4)\n"
         "def fill(row):\n    row.add_(gpu)\nfill(A().t[0])",
