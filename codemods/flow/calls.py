@@ -4,7 +4,7 @@ import ast
 from functools import partial
 
 from codemods.flow import branches
-from codemods.flow.classes import find_member
+from codemods.flow.classes import find_method
 from codemods.flow.definitions import Bound, Method
 from codemods.flow.device_values import formatted
 from codemods.flow.escapes import escape, harmless_call
@@ -110,7 +110,7 @@ def call_one_of(run: Run, callees: OneOf, call: Call) -> Value:
 
 @CALL.of(Instance)
 def _object(run: Run, callee: Instance, call: Call) -> Value:
-    if callee.cls and (method := find_member(run, callee.cls, "__call__")):
+    if callee.cls and (method := find_method(run, callee.cls, "__call__")):
         return run.call(method, call.with_arguments([callee, *call.arguments]))
     return call_unknown(run, callee, call)
 

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from typing import cast
 
-from codemods.flow.definitions import Class, Frame, Function, Lineage
+from codemods.flow.definitions import Bound, Class, Frame, Function, Lineage
 from codemods.flow.heap import Value
 from codemods.flow.library import EMPTY_BASES
 from codemods.flow.run import Run
-from codemods.flow.values import External, present
+from codemods.flow.values import External, Instance, Unknown, options, present
 from codemods.source.file import Definition
 from codemods.source.syntax import dotted, parameters, remembered, statements, targets
 
@@ -72,6 +72,13 @@ def find_member(run: Run, cls: Class, name: str, after: Class | None = None) -> 
         if found is not None:
             return present(found)
     return None
+
+
+def find_method(run: Run, cls: Class, name: str) -> Value | None:
+    """One that is called with `self`. An object in its place is not, and may lead back to it."""
+    found = find_member(run, cls, name)
+    is_object = found and any(isinstance(each, Instance | Class | Bound) for each in options(found))
+    return Unknown() if is_object else found
 
 
 def fields(run: Run, cls: Class) -> dict[str, ast.expr] | None:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from codemods.flow.classes import fields, find_member, lineage
+from codemods.flow.classes import fields, find_method, lineage
 from codemods.flow.definitions import Class
 from codemods.flow.escapes import escape, unknown_call
 from codemods.flow.functions import Need, may_specialise
@@ -19,7 +19,7 @@ from codemods.flow.values import ON_CPU, ON_NAMED_DEVICE, PLACE, Instance, Unkno
 
 @CALL.of(Class)
 def construct(run: Run, cls: Class, call: Call, *, from_unseen_caller: bool = False) -> Value:
-    if find_member(run, cls, "__new__") is not None:
+    if find_method(run, cls, "__new__") is not None:
         _note_reached(run, cls, call)
         return unknown_call(run, call, cls)
     instance = blank(run, cls, call.node)
@@ -27,7 +27,7 @@ def construct(run: Run, cls: Class, call: Call, *, from_unseen_caller: bool = Fa
         return instance
     _note_reached(run, cls, call)
     with under_construction(run, instance):
-        if (initialiser := find_member(run, cls, "__init__")) is not None:
+        if (initialiser := find_method(run, cls, "__init__")) is not None:
             run.call(initialiser, call.with_arguments([instance, *call.arguments]))
         else:
             _fill_fields(run, cls, instance, call)
@@ -89,5 +89,5 @@ def _fill_fields(run: Run, cls: Class, instance: Instance, call: Call) -> None:
     if call.rest is not None or call.rest_keywords is not None:
         unknown_call(run, call)
         instance.slots.update({name: Unknown() for name in names if name not in instance.slots})
-    if hook := find_member(run, cls, "__post_init__"):
+    if hook := find_method(run, cls, "__post_init__"):
         run.call(hook, Call(call.node, [instance]))

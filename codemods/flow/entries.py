@@ -8,7 +8,7 @@ from codemods.devices.terms import DeviceKind, Path
 from codemods.flow import attributes, calls, expressions, statements  # noqa: F401  They register.
 from codemods.flow.annotations import declare, new_input
 from codemods.flow.arguments import default_value
-from codemods.flow.classes import assigned_later, body, fields, find_member, lineage
+from codemods.flow.classes import assigned_later, body, fields, find_method, lineage
 from codemods.flow.construction import blank, construct, under_construction
 from codemods.flow.copies import Copier
 from codemods.flow.definitions import Class, Function
@@ -192,7 +192,7 @@ def _widen(run: Run, cls: Class, instance: Instance) -> None:
 
 
 def _build(run: Run, cls: Class) -> Value:
-    initialiser, node = find_member(run, cls, "__init__"), _stand_in(cls.node)
+    initialiser, node = find_method(run, cls, "__init__"), _stand_in(cls.node)
     if type(initialiser) is Function and initialiser.has_receiver:
         call = _generic_call(run, initialiser, cls)
         call = replace(call, node=node, arguments=call.arguments[1:])

@@ -7,7 +7,7 @@ from functools import partial
 from codemods.flow import branches
 from codemods.flow.assignments import assign
 from codemods.flow.batches import part, start_batch
-from codemods.flow.classes import find_member
+from codemods.flow.classes import find_method
 from codemods.flow.conditions import condition
 from codemods.flow.containers import exact_items
 from codemods.flow.escapes import escape, observe
@@ -64,14 +64,14 @@ def _element(run: Run, iterable: Value, node: ast.expr) -> Value:
 @ELEMENT.of(Instance)
 def _element_of_object(run: Run, iterable: Instance, node: ast.expr) -> Value:
     if cls := iterable.cls:
-        if step := find_member(run, cls, "__next__"):
-            if start := find_member(run, cls, "__iter__"):
+        if step := find_method(run, cls, "__next__"):
+            if start := find_method(run, cls, "__iter__"):
                 run.call(start, Call(node, [iterable]))
             return run.call(step, Call(node, [iterable]))
-        if start := find_member(run, cls, "__iter__"):
+        if start := find_method(run, cls, "__iter__"):
             iterator = run.call(start, Call(node, [iterable]))
             return Unknown() if iterator is iterable else run.element(iterator, node)
-        if getter := find_member(run, cls, "__getitem__"):
+        if getter := find_method(run, cls, "__getitem__"):
             return run.call(getter, Call(node, [iterable, NUMBER]))
     if children := CONTAINER[type(iterable)](run, iterable):
         return run.element(children, node)

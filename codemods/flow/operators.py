@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from codemods.flow.classes import find_member
+from codemods.flow.classes import find_method
 from codemods.flow.containers import Slice, constant_key
 from codemods.flow.device_values import gpu_numbered
 from codemods.flow.escapes import NEEDS_CPU, UNSEEN, escape, observe
@@ -171,7 +171,7 @@ def item_of_other(run: Run, owner: Value, key: Value, node: ast.expr) -> Value:
     if tensor := tensor_of(run, owner):
         return run.item(tensor, key, node)
     cls = owner.cls if isinstance(owner, Instance) else None
-    if cls and (getter := find_member(run, cls, "__getitem__")):
+    if cls and (getter := find_method(run, cls, "__getitem__")):
         return run.call(getter, Call(node, [owner, key]))
     observe(run, key, node, NEEDS_CPU if owner is ARRAY else UNSEEN)
     if owner is ARRAY:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from codemods.devices.terms import HAS_CUDA
 from codemods.flow import branches
 from codemods.flow.assignments import assign, bind
-from codemods.flow.classes import find_member
+from codemods.flow.classes import find_method
 from codemods.flow.conditions import condition
 from codemods.flow.definitions import Class, Function
 from codemods.flow.device_values import put_on
@@ -110,7 +110,7 @@ def _with(run: Run, node: ast.With | ast.AsyncWith) -> bool:
             default_place = default_place or run.default_place
             run.default_place = put_on(run, item.context_expr, value)
         cls = value.cls if type(value) is Instance else None
-        if cls and (enter := find_member(run, cls, "__enter__")):
+        if cls and (enter := find_method(run, cls, "__enter__")):
             manager, value = value, run.call(enter, Call(item.context_expr, [value]))
             escape(run, manager, node)  # what `__exit__` undoes is not followed
         if item.optional_vars is not None:

@@ -118,6 +118,28 @@ def test_import_cycles_and_recursion_end():
 
 @cases(
     {
+        f"{name} = {value}": f"A.{name} = {value}\n{use}\n"
+        for name, use in {
+            "__call__": "a()",
+            "__getattr__": "a.b",
+            "__getitem__": "a[0]",
+            "__iter__": "for b in a: pass",
+            "__add__": "a + a",
+            "__init__": "A()",
+            "forward": "a()",
+        }.items()
+        for value in ("a", "partial(a)", "a if flag else print", "A")
+    }
+)
+def test_an_object_that_stands_in_for_its_own_method_ends(case):
+    for base in ("", "nn.Module"):
+        code = f"from functools import partial\nclass A({base}): pass\na = A()\n{case}"
+        found = findings(program(code + UNMOVED_BATCH))
+        assert [finding.rule for finding in found] == ["batch-not-moved"]
+
+
+@cases(
+    {
         "deep inheritance": "class C0(nn.Module): pass\n"
         + "".join(f"class C{n + 1}(C{n}): pass\n" for n in range(300))
         + "C300()\n",

@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind
-from codemods.flow.classes import find_member, lineage
+from codemods.flow.classes import find_method, lineage
 from codemods.flow.containers import Slice, get_item, merge_into
 from codemods.flow.definitions import Class
 from codemods.flow.device_values import put_on
@@ -145,7 +145,7 @@ def children_of(run: Run, module: Module) -> Seq | Table | None:
 
 @ITEM.of(Module)
 def _child(run: Run, module: Module, key: Value, node: ast.expr) -> Value:
-    if module.cls and (getter := find_member(run, module.cls, "__getitem__")):
+    if module.cls and (getter := find_method(run, module.cls, "__getitem__")):
         return run.call(getter, Call(node, [module, key]))
     children = children_of(run, module)
     if children is None:

@@ -6,7 +6,7 @@ from typing import cast
 
 from codemods.flow.attributes import call_setter, missing_member, own_member, stored
 from codemods.flow.calls import call_one_of
-from codemods.flow.classes import find_member, lineage
+from codemods.flow.classes import find_method, lineage
 from codemods.flow.containers import (
     add_items,
     constant_key,
@@ -107,7 +107,7 @@ def _call(run: Run, module: Module, call: Call) -> Value:
     for name in ("__call__", "forward") if module.cls else ():
         if module is run.receiver:
             run.effects.members[name] = None
-        if module.cls and (method := find_member(run, module.cls, name)):
+        if module.cls and (method := find_method(run, module.cls, name)):
             return run.call(method, call.with_arguments([module, *call.arguments]))
     return apply_layer(run, module, call)
 
