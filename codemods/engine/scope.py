@@ -66,7 +66,7 @@ class Scope:
         imports = self._project.imports
         importers = imports.with_importers(self._targets)
         parts: Parts = {}
-        searched: dict[str, set[bytes]] = {path: set() for path in importers}
+        searched: dict[str, set[re.Pattern[bytes]]] = {path: set() for path in importers}
         while names and steps != 0:
             # What a script or a test defines means nothing in any other file.
             shared = set().union(*(each for p, each in names.items() if imports.importers_of(p)))
@@ -74,21 +74,21 @@ class Scope:
             for path in importers:
                 own = names.get(path, set())
                 words = self._words_in(path, shared | own)
-                wanted = {self._spelling(path, w, is_own=w in own) for w in words} - searched[path]
+                wanted = {self._reference(path, w, is_own=w in own) for w in words} - searched[path]
                 searched[path] |= wanted
-                if (mentions := self._mentions(path, map(re.compile, wanted))) is not None:
+                if (mentions := self._mentions(path, wanted)) is not None:
                     found[path] = mentions
             parts = _united(parts, {path: _lines(each) for path, each in found.items()})
             names = {path: _names(each) for path, each in found.items()}
             steps = steps and steps - 1
         return parts
 
-    def _spelling(self, path: str, word: bytes, *, is_own: bool) -> bytes:
+    def _reference(self, path: str, word: bytes, *, is_own: bool) -> re.Pattern[bytes]:
         """How the file can refer to the name. Many have a `logger`, and few mean another's."""
         if is_own or self._project.imports.may_take(path, word.decode()):
-            return whole_word(word).pattern
+            return whole_word(word)
         before = rb"""[.'"]""" if b"getattr" in self._project.data(path) else rb"\."
-        return rb"%s[ \t]*%s\b" % (before, re.escape(word))
+        return re.compile(rb"%s[ \t]*%s\b" % (before, re.escape(word)))
 
     def _words_in(self, path: str, words: set[bytes]) -> set[bytes]:
         data = self._project.data(path)
