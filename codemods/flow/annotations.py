@@ -3,13 +3,12 @@
 import ast
 from dataclasses import replace
 
-from codemods.devices.terms import DeviceKind, Input, Path
+from codemods.devices.terms import Input, Path
 from codemods.flow.heap import Value
 from codemods.flow.library import TYPE_NAMES
 from codemods.flow.outline import Outline
-from codemods.flow.placement import Device, Place
 from codemods.flow.run import Run
-from codemods.flow.values import NUMBER, Declared, Tensor, Unknown
+from codemods.flow.values import NUMBER, Declared, Unknown, callers_tensor
 from codemods.source import Site
 
 _TENSOR = Declared(is_tensor=True)
@@ -86,4 +85,4 @@ def declare(value: Unknown, kind: Declared | None, *, has_default: bool = False)
     value.type = kind
     if kind.is_tensor and not kind.is_optional and not has_default:
         value.proof = ()
-        value.as_tensor = value.as_tensor or Tensor(Place(Device(value.term, DeviceKind.FOLLOWED)))
+        value.as_tensor = value.as_tensor or callers_tensor(value.term)

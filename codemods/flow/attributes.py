@@ -70,8 +70,7 @@ def missing_member(run: Run, owner: Instance, name: str, called: bool) -> Value:
     if owner is run.receiver and owner.cls and (definition := run.entry.definition):
         notes = (each.fields.get(name) for each in lineage(run, owner.cls).classes)
         annotation = next(filter(None, notes), None)
-        if owner.moves_in_place or annotation:
-            value = new_input(run, definition, (RECEIVER, name), annotation, has_default=True)
+        value = new_input(run, definition, (RECEIVER, name), annotation, has_default=True)
     owner.slots[name] = value
     return value
 

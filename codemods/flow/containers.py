@@ -206,7 +206,8 @@ def merge_into(run: Run, table: Table, source: Value, node: ast.expr) -> None:
             set_item(run, table, key, both[1] if is_pair else Unknown())
     else:
         observe(run, source, node)
-        set_item(run, table, DATA, Unknown())
+        is_input = type(source) is Unknown and source.is_input
+        set_item(run, table, DATA, Unknown(() if is_input else None))
 
 
 def map_leaves(value: Value, change: Callable[[Value], Value], depth: int = 4) -> Value:

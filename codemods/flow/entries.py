@@ -20,7 +20,9 @@ from codemods.flow.loads import load_of, load_of_all
 from codemods.flow.placement import Device, Place
 from codemods.flow.run import Call, Effects, Entry, Mode, Run
 from codemods.flow.summaries import ClassSummary, Summary, receiver_term
+from codemods.flow.tensors import note_numbers
 from codemods.flow.values import (
+    NONE,
     ON_CPU,
     PLACE,
     RECEIVER,
@@ -188,7 +190,8 @@ def _widen(run: Run, cls: Class, instance: Instance) -> None:
     ]
     for name in starts:
         if any(name in assigned_later(each) for each in lineage(run, cls).classes):
-            instance.slots[name] = Unknown(() if instance.moves_in_place else None)
+            is_placeholder = instance.moves_in_place or instance.slots[name] is NONE
+            instance.slots[name] = Unknown(() if is_placeholder else None)
 
 
 def _build(run: Run, cls: Class) -> Value:
@@ -253,9 +256,10 @@ def _input(run: Run, function: Function, parameter: ast.arg, default: ast.expr |
             run.effects.defaulted.add(parameter.arg)
             return value
     path = (parameter.arg,)
-    return new_input(
-        run, function.site, path, parameter.annotation, has_default=default is not None
-    )
+    found = new_input(run, function.site, path, parameter.annotation, has_default=bool(default))
+    if type(default) is ast.Constant and type(default.value) in (int, float):
+        note_numbers([found])
+    return found
 
 
 def _stand_in(definition: ast.stmt | ast.expr) -> ast.expr:

@@ -153,6 +153,7 @@ class Checkpoint(NamedTuple):
 
     site: Site
     is_safe_here: bool  # guarded, or reading what this run has saved
+    has_caller: bool  # that is not made up
 
 
 class GpuClash(NamedTuple):
@@ -195,6 +196,7 @@ class Facts:
     selects_gpu: list[Site] = field(default_factory=list)
     sets_default_device: list[Site] = field(default_factory=list)
     cut_short: list[Note] = field(default_factory=list)
+    undecided_meetings: list[Site] = field(default_factory=list)  # of a CPU value and an unknown
 
     def extend(self, other: "Facts") -> None:
         for name, found in vars(other).items():

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from codemods.flow import branches
+from codemods.flow.answers import answer
 from codemods.flow.arguments import bind_parameters
 from codemods.flow.definitions import Class, Frame, Function
 from codemods.flow.escapes import escape, unknown_call
@@ -89,7 +90,7 @@ def _call(run: Run, function: Function, call: Call) -> Value:
         if not is_own and need and may_specialise(run, function, call, load, need):
             return follow(run, function, call)
         run.entry.applied.add(function.site)
-        return unknown_call(run, call)
+        return _out_of_sight(run, call)
     application = Application(run, function, summary, call, _by_parameter(function, call))
     need = None if is_own else _need(run, application)
     if need and may_specialise(run, function, call, application.load, need):
@@ -213,7 +214,13 @@ def specialise(run: Run, function: Function, call: Call) -> Value:
             option.varies = True
     if frame.yields is not None:
         return Seq(more=frame.yields, kind="iterator")
-    return result if result is not None else unknown_call(run, call)
+    return result if result is not None else _out_of_sight(run, call)
+
+
+def _out_of_sight(run: Run, call: Call) -> Value:
+    result = answer(call)
+    unknown_call(run, call)
+    return result
 
 
 def _run_body(run: Run, function: Function, frame: Frame, region: Region) -> Value | None:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from codemods.flow.classes import find_method
 from codemods.flow.containers import Slice, constant_key
 from codemods.flow.device_values import gpu_numbered
-from codemods.flow.escapes import NEEDS_CPU, UNSEEN, escape, observe
+from codemods.flow.escapes import NEEDS_CPU, escape, observe
 from codemods.flow.heap import Value
+from codemods.flow.host import needs_cpu
 from codemods.flow.joins import join_all, widened
+from codemods.flow.loads import load_of
 from codemods.flow.operations import EVALUATE, ITEM, SET_ITEM
 from codemods.flow.run import Call, Run
-from codemods.flow.tensors import combine, computed_from, derived, tensor_of
+from codemods.flow.tensors import assume_tensor, combine, computed_from, derived, tensor_of
 from codemods.flow.tracing import hand_over, prove_tensor
 from codemods.flow.values import (
     ANY_ITEM,
@@ -20,6 +22,7 @@ from codemods.flow.values import (
     GPU_COUNT,
     NONE,
     NUMBER,
+    ON_CALLERS_DEVICE,
     SHAPE,
     TEXT,
     Collated,
@@ -31,6 +34,7 @@ from codemods.flow.values import (
     Tensor,
     Unknown,
     contents,
+    leaves,
     options,
     present,
 )
@@ -74,15 +78,18 @@ def arithmetic(
 
 
 def _of_unknowns(run: Run, node: ast.expr, operands: Sequence[Value]) -> Value:
-    unknown = [value for value in operands if not isinstance(value, Const | Plain)]
+    unknown = [v for each in operands for v in options(each) if not isinstance(v, Const | Plain)]
     if not unknown:
         return DATA
     for value in unknown:
         observe(run, value, node)
     shaped = [value for value in unknown if type(value) is Unknown and value.has_shape]
-    if len(unknown) == 1 or shaped:
+    if (len(unknown) == 1 and type(unknown[0]) is not Tensor) or shaped:
         return computed_from(run, (shaped or unknown)[0], node)
-    return Unknown(() if all(type(v) is Unknown and v.is_input for v in unknown) else None)
+    result = Unknown(() if all(load_of(v, 0) == ON_CALLERS_DEVICE for v in unknown) else None)
+    result.has_shape = result.is_input and Tensor in map(type, unknown)
+    result.is_number = all(type(v) is Unknown and v.is_number for v in unknown)
+    return result
 
 
 def _tensor_arithmetic(
@@ -101,6 +108,9 @@ def _tensor_arithmetic(
     for value in (left, right) if strict else ():
         if type(value) is Unknown:
             value.has_shape = True
+    refuses_array = type(right) is Tensor and not isinstance(operator, ast.Div)
+    if refuses_array and type(left) is Unknown and left.has_shape and left.is_input:
+        assume_tensor(run, left, node)
     result = combine(run, node, (left, right), strict=strict, updated=updated)
     return derived(result, min(result.rank, 1)) if strict else result
 
@@ -144,17 +154,23 @@ def _item_of_unknown(run: Run, owner: Unknown, key: Value, node: ast.expr) -> Va
     observe(run, key, node)
     constant = constant_key(key)
     if owner.has_shape and owner.is_input and type(constant) is not str and owner.path:
-        return computed_from(run, owner, node) if constant is None else owner.part(ANY_ITEM)
+        return _slice_of(run, owner, key, node) if constant is None else owner.part(ANY_ITEM)
     if constant is not None:
         step = ("item", constant)
         return present(owner.slots.get(step) or owner.slots.setdefault(step, owner.part(step)))
     if owner.is_input and isinstance(key, Slice | Seq):
         owner.has_shape |= isinstance(key, Seq) and Slice in map(type, key.items)
-        found = computed_from(run, owner, node)
-        found.type = owner.type
-        return found
+        return _slice_of(run, owner, key, node)
     observe(run, owner, node)
     return any_part(owner)
+
+
+def _slice_of(run: Run, owner: Unknown, key: Value, node: ast.expr) -> Unknown:
+    found = computed_from(run, owner, node)
+    found.type = owner.type
+    if type(key) is Slice or (isinstance(key, Seq) and Slice in map(type, key.items)):
+        found.source = owner
+    return found
 
 
 def any_part(owner: Unknown) -> Unknown:
@@ -173,17 +189,39 @@ def item_of_other(run: Run, owner: Value, key: Value, node: ast.expr) -> Value:
     cls = owner.cls if isinstance(owner, Instance) else None
     if cls and (getter := find_method(run, cls, "__getitem__")):
         return run.call(getter, Call(node, [owner, key]))
-    observe(run, key, node, NEEDS_CPU if owner is ARRAY else UNSEEN)
     if owner is ARRAY:
+        _index_array(run, key, node)
         return ARRAY if isinstance(key, Slice | Seq) or key is ARRAY else DATA
+    observe(run, key, node)
     observe(run, owner, node)
     return TEXT if widened(owner) is TEXT else Unknown()
+
+
+def _index_array(run: Run, key: Value, node: ast.expr) -> None:
+    """numpy takes a tensor of one element for a number, and converts any other."""
+    observe(run, key, node, NEEDS_CPU)
+    nodes = getattr(node.slice, "elts", [node.slice]) if isinstance(node, ast.Subscript) else []
+    parts = key.items if isinstance(key, Seq) else (key,)
+    for operand, part in zip(nodes, parts, strict=True) if len(nodes) == len(parts) else ():
+        if (tensor := tensor_of(run, part)) and tensor.rank:
+            needs_cpu(run, node, operand, part)
+
+
+def _store_in_array(run: Run, key: Value, value: Value, node: ast.expr) -> None:
+    """One element is read as a number. For a slice, the tensor is converted whatever its size."""
+    _index_array(run, key, node)
+    observe(run, value, node, NEEDS_CPU)
+    statement, is_converted = run.statement, Slice in map(type, leaves(key))
+    if is_converted and isinstance(statement, ast.Assign) and statement.targets == [node]:
+        needs_cpu(run, node, statement.value, value)
 
 
 @SET_ITEM.of(Value)
 def set_item_of_other(run: Run, owner: Value, key: Value, value: Value, node: ast.expr) -> None:
     if tensor := tensor_of(run, owner):
         SET_ITEM[Tensor](run, tensor, key, value, node)
+    elif owner is ARRAY:
+        _store_in_array(run, key, value, node)
     elif type(owner) is OneOf:
         for each in options(owner):
             SET_ITEM[type(each)](run, each, key, value, node)

@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 
 from codemods.devices.terms import DeviceKind, Input, Path, Special, Term
 from codemods.flow.annotations import declared
+from codemods.flow.answers import callers_value, is_fed
 from codemods.flow.classes import lineage
 from codemods.flow.containers import get_item
 from codemods.flow.copies import Copier
@@ -33,6 +34,7 @@ from codemods.flow.values import (
     Table,
     Tensor,
     Unknown,
+    callers_tensor,
     place_of,
     present,
 )
@@ -174,19 +176,16 @@ class Application(Copier):
                 escape(self.run, owner, self.call.node)
 
     def _declared(self, result: Value) -> Value:
-        """A function that takes a caller's tensors and promises one, gives it where they are."""
-        if type(result) is not Unknown or result.has_shape:
+        """A function that takes a caller's tensors gives its own where they are."""
+        if type(result) is not Unknown or result.has_shape or result.written:
+            return result
+        if (self.load | self.summary.load) & (ON_CPU | ON_NAMED_DEVICE) or not is_fed(self.call):
             return result
         kind = declared(
             self.run, self.function.site.path, getattr(self.function.node, "returns", None)
         )
-        if kind is None or not kind.is_tensor or self.load & ON_CPU:
-            return result
-        tensors = (tensor_of(self.run, value) for value in self.call.arguments)
-        if any(tensor and load_of(tensor) & ON_CALLERS_DEVICE for tensor in tensors):
-            result = Unknown(())
-            result.has_shape = True
-        return result
+        is_tensor = kind is not None and kind.is_tensor
+        return result if result.is_input and not is_tensor else callers_value(has_shape=is_tensor)
 
     def _resolve(self, path: Path) -> Value | None:
         value = self.given.get(cast(str, path[0])) if path else None
@@ -222,10 +221,12 @@ class Application(Copier):
         if actual is not None and not value.is_tested and not load_of(actual) & ON_CPU:
             return actual
         device = Device(value.term or Special.UNKNOWN, DeviceKind.FOLLOWED)
-        if value.is_tested or (device := self.device(device)).evidence is not DeviceKind.FOLLOWED:
+        if (device := self.device(device)).evidence is not DeviceKind.FOLLOWED:
             return Unknown()
+        if value.is_tested:
+            return callers_value()
         if value.proof == () and value.as_tensor:
-            return Tensor(Place(device))
+            return callers_tensor(device.term)
         result = Unknown((), device.term)
         source = self._anchor(value.term) if value.term else None
         result.has_shape = value.has_shape or bool(source and tensor_of(self.run, source))

@@ -8,12 +8,23 @@ from codemods.devices.terms import FIRST_GPU, DeviceKind, Input, Named
 from codemods.flow.escapes import NEEDS_CPU, UNSEEN, observe, pin
 from codemods.flow.facts import GpuClash
 from codemods.flow.heap import Cell, Value
-from codemods.flow.joins import default_among, join_all
+from codemods.flow.joins import default_among, join_all, widened
 from codemods.flow.operations import AS_TENSOR, MEETS
-from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Device, Place
+from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Place
 from codemods.flow.run import Run
 from codemods.flow.tracing import conflict, meet, mix, note_mutation, prove_tensor
-from codemods.flow.values import ARRAY, DATA, Const, OneOf, Plain, Tensor, Unknown, options
+from codemods.flow.values import (
+    ARRAY,
+    DATA,
+    NUMBER,
+    Const,
+    OneOf,
+    Plain,
+    Tensor,
+    Unknown,
+    callers_tensor,
+    options,
+)
 from codemods.flow.waypoints import Waypoint
 from codemods.source import Site
 from codemods.source.file import Located
@@ -41,7 +52,25 @@ def operand_tensor(run: Run, value: Value, node: ast.expr) -> Tensor | None:
     """The same for an operand beside a tensor, where an array is far less likely."""
     if type(value) is Unknown and value.has_shape and value.is_input:
         return tensor_of(run, value) or _suspect(run, value, node)
+    if type(value) is OneOf:
+        return tensor_of(run, value) or _on_device_among(run, value, node, is_sure=False)
     return tensor_of(run, value)
+
+
+def _on_device_among(run: Run, choice: OneOf, node: ast.expr, *, is_sure: bool) -> Tensor | None:
+    """Where some path gives a tensor on a device, and no path can give one on the CPU."""
+    found = []
+    for option in options(choice):
+        is_input = type(option) is Unknown and option.is_input
+        tensor = operand_tensor(run, option, node)
+        if tensor is None and is_sure and type(option) is Unknown and is_input:
+            tensor = _suspect(run, option, node)
+        if tensor and tensor.place.device.is_gpu:
+            found.append(tensor)
+        elif not is_input and widened(option) is not NUMBER:
+            return None
+    joined = join_all(run, found)
+    return joined if type(joined) is Tensor else None
 
 
 @AS_TENSOR.of(OneOf)
@@ -62,6 +91,8 @@ def assume_tensor(run: Run, value: Value, node: ast.expr) -> Tensor:
     if tensor := tensor_of(run, value):
         prove_tensor(tensor)
         return tensor
+    if type(value) is OneOf and (tensor := _on_device_among(run, value, node, is_sure=True)):
+        return tensor
     observe(run, value, node)
     return Tensor(NOWHERE)
 
@@ -73,13 +104,15 @@ def _prove(run: Run, value: Unknown, node: Located) -> Tensor:
         known, term = run.effects.tensors, tensor.place.device.term
         if not value.is_tested:
             known[term] = known.get(term) or not (run.conditions or value.is_derived)
+        if value.source is not None and not value.source.is_tested:
+            _prove(run, value.source, node)
     return tensor
 
 
 def _suspect(run: Run, value: Unknown, node: Located) -> Tensor:
     """An unseen caller's argument as a tensor, without proof that it always is one."""
     if value.as_tensor is None:
-        value.as_tensor = Tensor(Place(Device(run.term_of(value, node), DeviceKind.FOLLOWED)))
+        value.as_tensor = callers_tensor(run.term_of(value, node))
     return value.as_tensor
 
 
@@ -88,8 +121,22 @@ def computed_from(run: Run, value: Value, node: ast.expr) -> Unknown:
     if type(value) is not Unknown or not value.is_input:
         return Unknown()
     result = Unknown(value.path, run.term_of(value, node))
-    result.is_derived, result.has_shape = True, value.has_shape
+    result.is_derived, result.has_shape, result.is_number = True, value.has_shape, value.is_number
     return result
+
+
+def view_of(run: Run, value: Unknown, node: ast.expr) -> Unknown:
+    """What is an array if the value is one, and a tensor if the value is one."""
+    result = computed_from(run, value, node)
+    result.has_shape, result.source = result.is_input, value if result.is_input else None
+    return result
+
+
+def note_numbers(sizes: Iterable[Value]) -> None:
+    """These are used as only a number can be."""
+    for size in sizes:
+        if type(size) is Unknown:
+            size.is_number = True
 
 
 def derived(tensor: Tensor, rank: int, *, scalar: bool = False) -> Tensor:
@@ -135,10 +182,12 @@ def combine(
                 meet(run, tensor.waypoints, place.device)
         return Tensor(place, rank, (), scalar, needs_gradient=gradient)
     waypoints = tuple(dict.fromkeys(w for tensor in on_cpu for w in tensor.waypoints))
+    _note_undecided(run, node, (*operands, *lenient) if waypoints else ())
     owner = _owner_of_result(run, tensors)
     if obstacle or len(on_cpu) < len(tensors) or len(waypoints) > _MAX_WAYPOINTS:
         pin(run, waypoints, node, obstacle or UNSEEN)
-        _note_undecided(run, node, (*operands, *lenient) if waypoints else ())
+        if waypoints and obstacle != NEEDS_CPU and not run.mode.shadow:
+            run.facts.undecided_meetings.append(run.site(node))
         if strict or len(on_cpu) < len(tensors) or not rank:
             return Tensor(NOWHERE, rank, needs_gradient=gradient)
     if waypoints and len(on_cpu) > 1:
@@ -164,7 +213,7 @@ def _tensors_among(
             obstacle = NEEDS_CPU if operand is ARRAY else obstacle
         elif tensor := operand_tensor(run, operand, node):
             tensors.append(tensor)
-        else:
+        elif type(operand) is not Unknown or not operand.is_number:
             obstacle = obstacle or UNSEEN
             observe(run, operand, node)
     return tensors, obstacle

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from codemods.devices.terms import Input, Path, Term
+from codemods.devices.terms import DeviceKind, Input, Path, Term
 from codemods.flow.definitions import Class
 from codemods.flow.facts import AttributeStore
 from codemods.flow.heap import REMOVED, Cell, Value, tick
@@ -80,10 +80,12 @@ class Unknown(Cell):
         "as_tensor",
         "has_shape",
         "is_derived",
+        "is_number",
         "is_tested",
         "may_be_data",
         "path",
         "proof",
+        "source",
         "term",
         "type",
     )
@@ -100,6 +102,8 @@ class Unknown(Cell):
         self.has_shape = False  # it is a tensor or an array
         self.is_tested = False  # the code expects more than one type here
         self.may_be_data = False  # such as a list or an array
+        self.is_number = False  # as far as its default, or its use as a size, tells
+        self.source: Unknown | None = None  # which is a tensor if this is one
 
     @property
     def is_input(self) -> bool:
@@ -109,6 +113,7 @@ class Unknown(Cell):
         found = Unknown(None if self.path is None else (), self.term)
         found.type, found.has_shape = self.type, self.has_shape
         found.is_tested, found.may_be_data = self.is_tested, self.may_be_data
+        found.is_number = self.is_number
         return found
 
     def part(self, step: Hashable) -> "Unknown":
@@ -156,6 +161,11 @@ class Tensor(Value):
         tensor.needs_gradient, tensor.owner = self.needs_gradient, self.owner
         tensor.varies, tensor.follows = self.varies, self.follows
         return tensor
+
+
+def callers_tensor(term: Term) -> Tensor:
+    """One that an unseen caller gives. Few of those are 0-dim."""
+    return Tensor(Place(Device(term, DeviceKind.FOLLOWED)), 1)
 
 
 class Collated(Cell):

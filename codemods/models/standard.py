@@ -16,7 +16,7 @@ from codemods.flow.library import EMPTY_BASES, FUNCTIONS, TRANSPARENT_DECORATORS
 from codemods.flow.placement import Device, Flag
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import note_type_test
-from codemods.flow.tensors import combine, computed_from, tensor_of
+from codemods.flow.tensors import combine, computed_from, note_numbers, tensor_of
 from codemods.flow.type_tests import is_instance
 from codemods.flow.values import (
     DATA,
@@ -49,6 +49,7 @@ def _always(value: Value) -> Handler:
 
 
 def _range(run: Run, call: Call) -> Value:
+    note_numbers(call.arguments)
     bounds = [v.value for v in call.arguments if type(v) is Const and type(v.value) is int]
     is_known = bounds and len(bounds) == len(call.values()) and 0 not in bounds[2:]
     return Seq([NUMBER] if is_known and range(*bounds[:3]) else [], [NUMBER], "iterator")

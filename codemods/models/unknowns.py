@@ -3,20 +3,18 @@
 import ast
 import re
 
+from codemods.flow.answers import answer, callers_value, follows_caller, is_fed
 from codemods.flow.escapes import harmless_call, unknown_call
 from codemods.flow.heap import Value
 from codemods.flow.library import UNKNOWN_CALLED, names
-from codemods.flow.loads import load_of, load_of_all
+from codemods.flow.loads import load_of
 from codemods.flow.run import Call, Run
 from codemods.flow.values import (
     NUMBER,
     ON_CALLERS_DEVICE,
-    ON_CPU,
-    ON_NAMED_DEVICE,
     RECEIVER,
     External,
     Seq,
-    Tensor,
     Unknown,
     place_of,
 )
@@ -27,7 +25,7 @@ from codemods.source.syntax import last_name
 _NETWORK_NAME = re.compile(
     r"(?i)(model|net(work)?|module|decoder|encoder|layer|block|backbone|head)\d*$"
 )
-_OF_A_NETWORK = ("forward", "parameters", "named_parameters", "buffers", "named_buffers")
+_GIVE_TENSORS = ("forward", "log_prob", "rsample", "sample")
 _PROGRESS_BARS = ("tqdm", "tqdm_notebook", "track", "progress_bar", "progressbar", "alive_it")
 # Their functions may read a module but do not move it.
 _READ_ONLY_PACKAGES = names("""
@@ -60,23 +58,24 @@ def _library_function(run: Run, name: str, call: Call) -> Value | None:
         return wrapped
     if last == "trange":
         return Seq(more=[NUMBER], kind="iterator")
-    return harmless_call(run, call) if name.partition(".")[0] in _READ_ONLY_PACKAGES else None
+    if name.partition(".")[0] in _READ_ONLY_PACKAGES:
+        return harmless_call(run, call)
+    result = answer(call)
+    unknown_call(run, call)
+    return result
 
 
 def _given_callee(run: Run, callee: Value, method: str | None, call: Call) -> Value | None:
-    """What a caller gave to be called with its tensors, answers where those are."""
-    if type(callee) is not Unknown or not callee.is_input:
+    """What a caller gave answers where that caller works, and so does what is fed from there."""
+    is_given = bool(load_of(callee, 0) & ON_CALLERS_DEVICE)
+    if not (is_given or is_fed(call)) or not follows_caller(call):
         return None
-    if load_of_all(call.values()) & (ON_CPU | ON_NAMED_DEVICE):
-        return None
-    given = [value for value in call.values() if load_of(value, 0) & ON_CALLERS_DEVICE]
-    is_fed = any(
-        type(v) is Tensor or (type(v) is Unknown and (v.has_shape or v.as_tensor)) for v in given
-    )
-    is_layer = (callee.path or ())[:1] == (RECEIVER,) and run.in_module_method and not method
-    if not (is_fed or (is_layer and given) or method in _OF_A_NETWORK):
-        return None
+    takes_input = any(load_of(value, 0) & ON_CALLERS_DEVICE for value in call.values())
+    is_layer = run.in_module_method and takes_input and _is_of_receiver(callee)
+    has_shape = is_given and (is_fed(call) or is_layer or method in _GIVE_TENSORS)
     unknown_call(run, call, callee)
-    result = Unknown(())
-    result.has_shape = method not in _OF_A_NETWORK or method == "forward"
-    return result
+    return callers_value(has_shape=has_shape)
+
+
+def _is_of_receiver(callee: Value) -> bool:
+    return type(callee) is not Unknown or (callee.path or (RECEIVER,))[0] == RECEIVER

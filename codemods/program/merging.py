@@ -1,13 +1,16 @@
 """Which entries speak for the project."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from codemods.devices.terms import DeviceKind
 from codemods.flow.facts import Facts
 from codemods.flow.run import Entry
 from codemods.source import Site
 
+_PUBLIC_METHOD = re.compile(r"\.[^_]")
 _FAULTS = ("conflicts", "host_uses")
 _HOLD_IN_ANY_CONTEXT = ("constructions", "requires_cuda", "size_tensors")
 
@@ -17,13 +20,16 @@ def merged(entries: Sequence[Entry]) -> Facts:
     called = {site for entry in entries for site in entry.reached if site != entry.definition}
     roots = [entry for entry in entries if entry.definition not in called]
     in_context = {site for entry in roots for site in entry.reached if site != entry.definition}
-    # A library's own calls, whose arguments are made up too, do not speak for its users.
-    by_script = {site for entry in entries if entry.definition is None for site in entry.reached}
+    # Neither a library's own calls nor a script without a GPU speak for the users who have one.
+    scripts = [entry for entry in entries if entry.definition is None and _uses_a_gpu(entry)]
+    by_script = {site for entry in scripts for site in entry.reached}
+    undecided = _undecided(entries)
     counted = [
         entry
         for entry in entries
         if entry.definition not in in_context
         or (entry.definition not in by_script and entry.name[:1] != "_" and _has_a_fault(entry))
+        or any(each.site in undecided for each in entry.found.get("conflicts", ()))
     ]
     by_definition = {entry.definition: entry for entry in entries}
     seen = {entry.definition for entry in counted}
@@ -35,10 +41,27 @@ def merged(entries: Sequence[Entry]) -> Facts:
     for entry in entries:
         for name, found in entry.found.items():
             if name in _FAULTS and entry.definition in setting_up:
-                found = [each for each in found if each.device is not DeviceKind.FOLLOWED]
+                found = [each for each in found if not _is_of_unseen_caller(entry, each)]
             if entry.definition in seen or name in _HOLD_IN_ANY_CONTEXT:
                 getattr(facts, name).extend(found)
     return facts
+
+
+def _uses_a_gpu(entry: Entry) -> bool:
+    return "device_choices" in entry.found or "cuda_uses" in entry.found
+
+
+def _undecided(entries: Sequence[Entry]) -> set[Site]:
+    """Where a CPU value meets something whose device a real caller leaves unknown."""
+    speaking = (entry for entry in entries if entry.definition or _uses_a_gpu(entry))
+    return {site for entry in speaking for site in entry.found.get("undecided_meetings", ())}
+
+
+def _is_of_unseen_caller(entry: Entry, fault: Any) -> bool:
+    """A definition inside the function has callers of its own."""
+    first = next(iter(getattr(fault, "calls", ())), None)
+    is_nested = first and entry.definition and first.line != entry.definition.line
+    return fault.device is DeviceKind.FOLLOWED and not is_nested
 
 
 def _has_a_fault(entry: Entry) -> bool:
@@ -50,10 +73,17 @@ def _only_for_construction(entries: Sequence[Entry]) -> set[Site]:
     """The functions that only modules' constructors call, before anything has moved."""
     users = Counter(site for entry in entries for site in entry.used if site != entry.definition)
     called = {s for e in entries for s in (*e.reached, *e.applied) if s != e.definition}
+    at_home = {
+        site
+        for entry in entries
+        for site in (*entry.reached, *entry.applied)
+        if entry.definition and entry.definition != site and site.path == entry.definition.path
+    }
     helpers = {
         entry.definition: entry
         for entry in entries
         if entry.definition in called
+        and (entry.definition in at_home or not _PUBLIC_METHOD.match(entry.name))
         and entry.name != ".forward"
         and entry.name[:3] not in ("", ".__")
     }

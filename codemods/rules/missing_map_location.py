@@ -11,7 +11,7 @@ from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.source import Project, Source
 from codemods.source.bindings import resolve
 from codemods.source.signs import is_test, words_in
-from codemods.source.syntax import dotted, last_name
+from codemods.source.syntax import dotted, last_name, parameters
 
 _NAMES_A_CHECKPOINT = re.compile(r"checkpoint|ckpt|state|weights|model|pretrain|resume|\bnet", re.I)
 # Entries that are numbers, text or options. A 0-dim tensor among them is legal on the CPU too.
@@ -27,10 +27,16 @@ _COPIES_ITS_STATE = re.compile(
 
 def check(context: Context) -> Iterator[Finding]:
     for site, visits in group_by(context.facts.checkpoints, lambda each: each.site).items():
-        if any(visit.is_safe_here for visit in visits) or is_test(context.project, site):
+        deciding = [visit for visit in visits if visit.has_caller] or visits
+        if all(visit.is_safe_here for visit in deciding) or is_test(context.project, site):
             continue
         source, call = context.source(site), context.node(site, ast.Call)
         if call is None or context.programs.requires_cuda(site.path):
+            continue
+        if _drops_its_option(source, call):
+            fix, advice = attempt("Pass `map_location` on", partial(_pass_on, source, call))
+            message = "the function's own `map_location` is not passed on"
+            yield Finding(Category.PORTABILITY, site, "torch.load", message, (), fix, advice)
             continue
         uses = list(_uses(source, call, set()))
         loads = [use for use in uses if _state_loader(source, use)]
@@ -41,6 +47,19 @@ def check(context: Context) -> Iterator[Finding]:
         fix, advice = attempt("Add `map_location`", edits)
         message = "a checkpoint that was saved from a GPU cannot be loaded here without one"
         yield Finding(Category.PORTABILITY, site, "torch.load", message, (), fix, advice)
+
+
+def _drops_its_option(source: Source, call: ast.Call) -> bool:
+    function = next(iter(source.definitions_around(call)), None)
+    if not isinstance(function, ast.FunctionDef):
+        return False
+    is_given = any(each.arg == "map_location" for each in parameters(function))
+    reads = source.spelling("map_location", function)
+    return is_given and not any(isinstance(each, ast.Name) for each in reads)
+
+
+def _pass_on(source: Source, call: ast.Call) -> list[Edit]:
+    return [expressions.change_arguments(source, call, append=["map_location=map_location"])]
 
 
 def _uses(source: Source, node: ast.expr, seen: set[ast.AST]) -> Iterator[ast.expr]:

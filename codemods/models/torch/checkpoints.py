@@ -29,5 +29,6 @@ def _load(run: Run, call: Call) -> Value:
             for target in run.state(_Saved)
         )
         is_safe = is_own or run.mode.guard is not None
-        run.facts.checkpoints.append(Checkpoint(run.site(call.node), is_safe))
+        has_caller = not run.unseen_caller or len(run.calls) > 1
+        run.facts.checkpoints.append(Checkpoint(run.site(call.node), is_safe, has_caller))
     return harmless_call(run, call)

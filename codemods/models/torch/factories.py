@@ -6,11 +6,12 @@ from dataclasses import replace
 from codemods.flow.device_values import as_device, put_on
 from codemods.flow.escapes import NEEDS_CPU, observe
 from codemods.flow.heap import Value
+from codemods.flow.host import needs_cpu
 from codemods.flow.library import function
 from codemods.flow.operations import CALL
 from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Device, Place
 from codemods.flow.run import Call, Run
-from codemods.flow.tensors import assume_tensor, derived, tensor_of
+from codemods.flow.tensors import assume_tensor, derived, note_numbers, tensor_of
 from codemods.flow.tracing import origin
 from codemods.flow.values import (
     ARRAY,
@@ -29,8 +30,10 @@ from codemods.flow.waypoints import Stop
 from codemods.models.torch import tables
 from codemods.models.torch.functions import rank_of
 from codemods.models.torch.operators import Operator, Rank
-from codemods.models.torch.values import TensorType
+from codemods.models.torch.values import ANY_TYPE, TensorType
 from codemods.source.syntax import last_name, parameters
+
+_COUNTED = ("arange", "eye", "linspace", "randperm")  # all of whose arguments are numbers
 
 
 def requested_device(run: Run, call: Call) -> Device | None:
@@ -71,6 +74,9 @@ def factory(run: Run, operator: Operator, call: Call) -> Value:
         return derived(out, 1)
     if name in tables.DATA_FACTORIES:
         return _from_data(run, name, call, device)
+    sizes = [size for each in call.arguments if isinstance(each, Seq) for size in each.items]
+    is_counted = name in _COUNTED or (name in tables.SIZED_FACTORIES and len(call.arguments) > 1)
+    note_numbers(call.arguments if is_counted else sizes)
     if operator.rank is Rank.AT_LEAST_ONE:
         rank = 2 if name in ("eye", "tril_indices", "triu_indices") else 1
     elif "size" in call.keywords:
@@ -146,6 +152,9 @@ def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
     if use := kind.device.use:
         use.on_fresh_tensor = True
         use.argument_is_size = is_size if is_size or is_data else None
+    given = tensor_of(run, first) if first and not is_size else None
+    if given and given.rank and kind.device is CPU_DEVICE and kind is not ANY_TYPE:
+        needs_cpu(run, call.node, call.node_of(0), given)  # it is wrapped, not copied
     for value in call.values():
         if any(type(leaf) is Tensor and not leaf.scalar for leaf in leaves(value)):
             observe(run, value, call.node, NEEDS_CPU)

@@ -10,7 +10,18 @@ from codemods.flow.joins import join_all
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, clash, combine, derived, tensor_of
 from codemods.flow.tracing import note_mutation
-from codemods.flow.values import FALSE, NONE, NUMBER, Const, Plain, Seq, Tensor, Unknown, leaves
+from codemods.flow.values import (
+    FALSE,
+    NONE,
+    NUMBER,
+    Const,
+    Plain,
+    Seq,
+    Tensor,
+    Unknown,
+    leaves,
+    options,
+)
 from codemods.flow.waypoints import Stop
 from codemods.models.torch import tables
 from codemods.models.torch.operators import Operand, Operator, Rank, Returns, Role
@@ -78,8 +89,10 @@ def _tensors_in(
     if not operand.is_list:
         return [assume_tensor(run, value, node) if operand.is_tensor else value]
     if isinstance(value, Seq):
-        # The elements of one list may stand for tensors of different paths or rounds.
-        items = [*value.items, *([join_all(run, value.more)] if value.more else [])]
+        # The others may stand for different paths, of which one keeps its data on the CPU.
+        made = [each for each in value.more if _is_made_without_device(each)]
+        others = [each for each in value.more if each not in made]
+        items = [*value.items, *(join_all(run, each) for each in (made, others) if each)]
     elif operator.is_variadic:
         items = [value]
     elif type(value) is Tensor and value.parts:
@@ -87,11 +100,15 @@ def _tensors_in(
         return [derived(value, 1)]
     else:
         items = [run.element(value, node) if type(value) is Unknown else value]
-    sure = (type(item) is Tensor or (type(item) is Unknown and item.is_input) for item in items)
-    return [
-        assume_tensor(run, v, node) if is_sure else v
-        for v, is_sure in zip(items, sure, strict=True)
-    ]
+    return [assume_tensor(run, item, node) if _can_be_placed(item) else item for item in items]
+
+
+def _can_be_placed(item: Value) -> bool:
+    return all(type(v) is Tensor or (type(v) is Unknown and v.is_input) for v in options(item))
+
+
+def _is_made_without_device(value: Value) -> bool:
+    return type(value) is Tensor and {w.root.stop for w in value.waypoints} == {Stop.MADE}
 
 
 def _of_any_device(run: Run, operator: Operator, values: list[Value], call: Call) -> Value:

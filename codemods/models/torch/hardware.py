@@ -103,7 +103,10 @@ def _select(run: Run, call: Call) -> Value:
 def _set_default(run: Run, call: Call) -> Value:
     first = call.get(0, "device", "t")
     device = first.device if type(first) is TensorType else first
-    if device is not CPU_DEVICE:
+    is_cpu_type = type(first) is Const and "cuda" not in str(first.value)
+    if type(first) is Unknown and first.is_input:  # a caller that is in sight says more
+        run.default_place, run.effects.uses_state = Place(UNKNOWN_DEVICE), True
+    elif device is not CPU_DEVICE and not is_cpu_type:
         run.default_place = Place(Device(Special.DEFAULT, DeviceKind.UNKNOWN))
         run.facts.sets_default_device.append(run.site(call.node))
         run.effects.uses_state = True

@@ -27,6 +27,7 @@ from codemods.flow.values import (
     leaves,
 )
 from codemods.flow.waypoints import Waypoint
+from codemods.source.syntax import last_name
 
 
 def _may_be_a_key(owner: Tensor, key: Value) -> bool:
@@ -39,7 +40,8 @@ def _is_old_style_item(tensor: Tensor, node: ast.expr) -> bool:
     """Before 0-dim tensors existed, `loss[0]` and `loss.data[0]` gave a Python number."""
     if not isinstance(node, ast.Subscript) or getattr(node.slice, "value", None) != 0:
         return False
-    return tensor.scalar or (not tensor.rank and getattr(node.value, "attr", "") == "data")
+    is_presumed = tensor.place.device.kind is DeviceKind.FOLLOWED
+    return tensor.scalar or (tensor.rank <= is_presumed and last_name(node.value) == "data")
 
 
 @ITEM.of(Tensor)

@@ -4,9 +4,9 @@ import ast
 from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind
-from codemods.flow.classes import find_method, lineage
+from codemods.flow.classes import UNKNOWN_BASE, find_method, lineage
 from codemods.flow.containers import Slice, get_item, merge_into
-from codemods.flow.definitions import Class
+from codemods.flow.definitions import Class, Function
 from codemods.flow.device_values import put_on
 from codemods.flow.escapes import observe, unknown_call
 from codemods.flow.heap import Cell, Value, tick
@@ -67,9 +67,18 @@ def _extend(run: Run, cls: Class, node: ast.expr) -> Module | None:
         if kind is not None and kind is not Layer.OWN:
             found = kind, name
             break
-        if kind or name in tables.FRAMEWORK_MODULES or base.startswith("torch.nn.modules.loss."):
+        is_known = kind or name in tables.FRAMEWORK_MODULES or ".nn.modules.loss." in base
+        if is_known or (found is None and base != UNKNOWN_BASE and _has_forward(run, cls)):
             found = Layer.OWN, name
     return found and Module(cls, *found, run.site(node), run.default_place)
+
+
+def _has_forward(run: Run, cls: Class) -> bool:
+    """An autograd function has one too, but it is static or takes `ctx`."""
+    if any(base.startswith("torch.") for base in lineage(run, cls).foreign_bases):
+        return False
+    forward = find_method(run, cls, "forward")
+    return type(forward) is Function and forward.has_receiver
 
 
 def build_layer(run: Run, name: str, kind: Layer, call: Call) -> Module:

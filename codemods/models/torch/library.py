@@ -16,7 +16,6 @@ from codemods.flow.library import (
     function,
     package,
 )
-from codemods.flow.placement import CPU_DEVICE
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, derived
 from codemods.flow.tracing import is_fresh, note_mutation
@@ -28,7 +27,7 @@ from codemods.models.torch.functions import operate
 from codemods.models.torch.layers import build_layer, layer_kind
 from codemods.models.torch.optimizers import make_optimizer
 from codemods.models.torch.structure import modules_in, touch_family
-from codemods.models.torch.values import TensorType, Weight
+from codemods.models.torch.values import ANY_TYPE, Weight
 
 NAMES.update({f"torch.{name}": DTYPE for name in tables.DTYPES})
 NAMES.update({"torch.float": FLOAT32, "torch.float32": FLOAT32})
@@ -67,14 +66,13 @@ def _make(name: str, run: Run, call: Call) -> Value:
 
 
 # Listing these by name lets a parameter's default be taken for one of them.
-FUNCTIONS.update(
-    {f"torch.{name}": partial(_make, f"torch.{name}") for name in tables.SIZED_FACTORIES}
-)
+_OFFERED = [f"torch.{name}" for name in tables.SIZED_FACTORIES | tables.WINDOWS]
+FUNCTIONS.update({name: partial(_make, name) for name in _OFFERED})
 
 
 @function("torch.Tensor")
 def _legacy(run: Run, call: Call) -> Value:
-    return legacy(run, TensorType(CPU_DEVICE), call)
+    return legacy(run, ANY_TYPE, call)
 
 
 @function("torch.is_tensor")

@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind
+from codemods.flow.answers import callers_value, follows_caller
 from codemods.flow.attributes import of_choice, of_unknown
 from codemods.flow.batches import part, set_part
 from codemods.flow.containers import constant_key, pair
@@ -24,7 +25,7 @@ from codemods.flow.library import UNKNOWN_CALLED, call_unknown, unknown_method
 from codemods.flow.operations import ATTRIBUTE, CALL, METHOD, SET_ATTRIBUTE
 from codemods.flow.placement import CPU, NOWHERE, Device, is_gpu_flag
 from codemods.flow.run import Call, Run
-from codemods.flow.tensors import assume_tensor, computed_from, derived, tensor_of
+from codemods.flow.tensors import assume_tensor, computed_from, derived, tensor_of, view_of
 from codemods.flow.tracing import hand_over, note_gradient, note_mutation, origin, prove_tensor
 from codemods.flow.values import (
     ARRAY,
@@ -81,6 +82,9 @@ def _attribute(run: Run, owner: Value, name: str, node: ast.expr, called: bool) 
         if name == "grad":
             note_mutation(tensor)
         return derived(tensor, tensor.rank, scalar=tensor.scalar)
+    is_added = tensor.parts is None and not is_tensor_method(name)  # by the program
+    if is_added and tensor.place.device.evidence is DeviceKind.FOLLOWED:
+        return callers_value()
     if tensor.parts is None or name in _OTHER_METHODS or name in _DICT_METHODS:
         return Method(tensor, name)
     return part(run, node, tensor, name)
@@ -99,7 +103,7 @@ def _of_unknown(run: Run, owner: Unknown, name: str, node: ast.expr, called: boo
             return Device(run.term_of(owner, node), DeviceKind.UNKNOWN)
         if name == "T" and owner.is_input:
             owner.has_shape = True
-            return computed_from(run, owner, node)
+            return view_of(run, owner, node)
     return of_unknown(run, owner, name, node, called)
 
 
@@ -214,7 +218,9 @@ def _unknown_method(run: Run, receiver: Unknown, name: str, call: Call) -> Value
     if name in ("item", "size", "dim", "numel"):
         return SHAPE if name == "size" and not call.arguments else NUMBER
     if name == "numpy":
-        return ARRAY
+        is_result = receiver.path == () and receiver.has_shape and not receiver.is_tested
+        tensor = assume_tensor(run, receiver, call.node) if is_result else None
+        return _convert(run, tensor, name, call) if tensor else ARRAY
     if PLACE in receiver.slots and name in (
         *tables.INERT_MODULE_METHODS,
         "parameters",
@@ -226,16 +232,19 @@ def _unknown_method(run: Run, receiver: Unknown, name: str, call: Call) -> Value
         return Unknown()
     if name in tables.ARRAY_METHODS or name in tables.DTYPE_CASTS:
         harmless_call(run, call)
-        return computed_from(run, receiver, call.node)
+        return (view_of if name in tables.VIEW_METHODS else computed_from)(run, receiver, call.node)
     if is_tensor_method(name) and name not in _DICT_METHODS:
         run.effects.called.update((receiver.path or ())[:1])
-        return harmless_call(run, call)
+        harmless_call(run, call)
+        return callers_value() if receiver.is_input and follows_caller(call) else Unknown()
     return unknown_method(run, receiver, name, call)
 
 
 def _only_tensors_take(name: str, call: Call) -> bool:
     if name in tables.TENSOR_ONLY_METHODS or name == "size":
         return name not in tables.DTYPE_CASTS
+    if name in tables.TENSOR_ARITHMETIC:  # a module of functions, such as numpy, takes one more
+        return len(call.values()) == (name == "pow")
     has_keyword = "dim" in call.keywords or "keepdim" in call.keywords
     return has_keyword and name in tables.ARRAY_METHODS
 

@@ -60,6 +60,7 @@ from codemods.models.torch.structure import (
     modules_in,
     touch,
     touch_family,
+    weight_places,
     weights_place,
 )
 from codemods.models.torch.values import (
@@ -268,7 +269,8 @@ def _listing(module: Module, name: str) -> Value:
     values: list[Value]
     if name.endswith("parameters"):
         touch_family(module)
-        weight = as_state(module, Tensor(weights_place(module), 1))
+        place = weights_place(module) if weight_places(module) else place_of(module)
+        weight = as_state(module, Tensor(place, 1))
         return Parameters(module, pair(TEXT, weight) if name.startswith("named") else weight)
     if name.endswith("modules"):
         values = list(family(module))

@@ -60,6 +60,7 @@ FRAMEWORK_MODULES = names("LightningModule PreTrainedModel MessagePassing ModelM
 PLACING_KEYWORDS = ("device", "device_map", "load_in_4bit", "load_in_8bit", "quantization_config")
 
 SIZED_FACTORIES = names("empty ones rand randn zeros")
+WINDOWS = names("bartlett_window blackman_window hamming_window hann_window kaiser_window")
 DATA_FACTORIES = names("as_tensor asarray tensor")
 LEGACY_TYPES = {
     "FloatTensor": "float32",
@@ -106,6 +107,8 @@ ARRAY_METHODS = names("""
     mean nonzero norm pow prod ravel repeat reshape round sin sqrt squeeze std sum transpose var
     view
 """)
+VIEW_METHODS = names("flatten ravel reshape squeeze transpose view")
+TENSOR_ARITHMETIC = names("cos exp log pow sin sqrt")
 # Functions of torch that only look at their arguments, wherever those are.
 INERT_FUNCTIONS = names("""
     is_floating_point manual_seed no_grad enable_grad inference_mode set_grad_enabled autocast

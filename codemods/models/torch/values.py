@@ -13,7 +13,7 @@ from codemods.flow.facts import ModuleMove
 from codemods.flow.heap import Cell, Value
 from codemods.flow.loads import load_of
 from codemods.flow.operations import AS_TENSOR, CHOOSE, COPY, HOLDS, LOAD
-from codemods.flow.placement import Device, Flag, Place, choose
+from codemods.flow.placement import CPU_DEVICE, Device, Flag, Place, choose
 from codemods.flow.run import Run
 from codemods.flow.values import CODE, NONE, ON_CPU, PLACE, Instance, Load, Seq, Tensor, place_of
 from codemods.flow.waypoints import Waypoint
@@ -37,6 +37,9 @@ class TensorType(Value):
     """A legacy type such as `torch.cuda.FloatTensor`."""
 
     device: Device
+
+
+ANY_TYPE = TensorType(CPU_DEVICE)  # `torch.Tensor`, which wraps a tensor wherever that is
 
 
 class Weight(Cell):

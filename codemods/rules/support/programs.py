@@ -66,4 +66,16 @@ class Programs:
     def has_default_device(self, path: str) -> bool:
         """Whether some program makes the file's tensors on a device without being told."""
         setters = self._setting_default
+        if setters and (package := self._published_package(path)):  # its users run other programs
+            setters = {each for each in setters if each.startswith(package)}
         return bool(setters) and any(program & setters for program in self.containing(path))
+
+    def _published_package(self, path: str) -> str | None:
+        """The folder of the file's top-level package, if a `setup.py` stands beside or above it."""
+        folder, imports = path, self._project.imports
+        while folder and imports.is_in_package(folder):
+            folder = posixpath.dirname(folder)
+        above = posixpath.dirname(folder)
+        scripts = {posixpath.join(home, "setup.py") for home in (above, posixpath.dirname(above))}
+        is_published = folder != path and not scripts.isdisjoint(self._project.python_paths)
+        return f"{folder}/" if is_published else None

@@ -116,7 +116,7 @@ def test_library_code_is_latent(case):
 
 @cases(
     {
-        "an argument that may be an array": "def f(x):\n    return x * torch.ones(x.shape)",
+        "an argument that may be an array": "def f(x):\n    return torch.ones(x.shape) * x",
         "a total for which no device can be named": "def f(n, xs: list[torch.Tensor]):\n"
         "    total = torch.zeros(n)\n    for x in xs:\n        total += x\n    return total",
         "a total that unknown code gets": SETUP
