@@ -8,7 +8,7 @@ from codemods.flow.facts import Facts
 from codemods.flow.waypoints import Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
 
 _WHOLE_CONTAINERS = (Holds.TENSOR_LIST, Holds.TENSOR_TUPLE, Holds.TENSOR_DICT)
-_AT_THE_CAUSE = (Stop.ATTRIBUTE, Stop.MADE, Stop.OMITTED, Stop.REMEMBERED)
+_AT_THE_CAUSE = (Stop.ATTRIBUTE, Stop.CAST, Stop.MADE, Stop.MODULE, Stop.OMITTED, Stop.REMEMBERED)
 
 
 class MovePlan:
@@ -135,6 +135,8 @@ class MovePlan:
             return False
         if waypoint.stop in (Stop.ATTRIBUTE, Stop.DISCARD):
             return not any(visit.meets_cpu for visit in visits)
+        if waypoint.stop is Stop.CAST:  # its fix names no device
+            return not any(visit.meets_cpu for visit in visits) and self._can_edit(visits)
         if last in self._on_mps and waypoint.cast:  # MPS has no float64
             return False
         if waypoint.stop is Stop.KEY and any(w.exposed for v in visits for w in v.chain()):

@@ -8,7 +8,8 @@ from codemods.flow.definitions import Bound, Class, Function, Method, setter_key
 from codemods.flow.escapes import escape, observe, pin
 from codemods.flow.heap import Value
 from codemods.flow.joins import join_all
-from codemods.flow.operations import ATTRIBUTE, EVALUATE, SET_ATTRIBUTE
+from codemods.flow.library import INHERITED
+from codemods.flow.operations import ATTRIBUTE, EVALUATE, SET_ATTRIBUTE, STORED
 from codemods.flow.placement import Device
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import opened
@@ -110,6 +111,10 @@ def _of_class(run: Run, cls: Class, name: str, node: ast.expr, called: bool) -> 
     if member is None:
         if name == "__name__":
             return TEXT
+        if inherited := next(
+            filter(None, (each(run, cls, name, node) for each in INHERITED)), None
+        ):
+            return inherited
         run.facts.lost_definitions.append(cls.site)  # `from_pretrained` builds one out of sight
         return Unknown() if called else body(run, cls).slots.setdefault(name, Unknown())
     is_class_method = type(member) is Function and "classmethod" in member.decorators
@@ -191,7 +196,7 @@ def stored(run: Run, value: Value, node: ast.expr) -> Value:
     """The value as an attribute, which any other method may read."""
     if type(value) is Tensor and value.follows:
         return value.at(())  # its readers take it on any device
-    for leaf in leaves(value, 2):
+    for leaf in (inner for each in leaves(value, 2) for inner in STORED[type(each)](run, each)):
         if type(leaf) is Tensor:
             traced = (w for w in leaf.waypoints if w.root.stop is not Stop.ATTRIBUTE)
             pin(run, traced, node, "is stored")

@@ -10,6 +10,7 @@ from codemods.flow.run import Run
 from codemods.flow.tracing import add_waypoint, holds, is_at_home, is_fresh
 from codemods.flow.values import (
     SPOILED,
+    Movable,
     OneOf,
     Seq,
     Table,
@@ -121,11 +122,16 @@ def part(run: Run, node: ast.expr, whole: Tensor, key: Hashable, *, by_key: bool
     if SPOILED in whole.parts.slots and whole.place.device.is_cpu:
         pin(run, whole.waypoints, node, UNSEEN)
         return Unknown()
-    if key is not None:  # on some other path it may be used whole, yet here it can be a list
+    is_movable = type(whole.parts) is Movable
+    if (
+        key is not None and not is_movable
+    ):  # on some other path it may be used whole, yet here it can be a list
         for waypoint in (w for last in whole.waypoints for w in last.same_value()):
             if waypoint.stop is not Stop.MADE:
                 waypoint.holds = Holds.CONTAINER
-    inner = whole.parts.slots.setdefault(("part", key), type(whole.parts)())
+    inner = whole.parts.slots.setdefault(
+        ("part", key), Cell() if is_movable else type(whole.parts)()
+    )
     assert isinstance(inner, Cell)
     waypoints = tuple(
         _piece_of(run, node, waypoint, key if by_key else None, Holds.UNKNOWN)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind, Path
 from codemods.flow import attributes, calls, expressions, statements  # noqa: F401  They register.
-from codemods.flow.annotations import declare, new_input
+from codemods.flow.annotations import new_input
 from codemods.flow.arguments import default_value
 from codemods.flow.classes import assigned_later, body, fields, find_method, lineage
 from codemods.flow.construction import blank, construct, under_construction
@@ -15,7 +15,7 @@ from codemods.flow.definitions import Class, Function
 from codemods.flow.escapes import escape
 from codemods.flow.functions import specialise
 from codemods.flow.heap import Cell, Value, tick
-from codemods.flow.library import FUNCTIONS, HANDED_OVER
+from codemods.flow.library import ENTERED, FUNCTIONS, HANDED_OVER
 from codemods.flow.loads import load_of, load_of_all
 from codemods.flow.placement import Device, Place
 from codemods.flow.run import Call, Effects, Entry, Mode, Run
@@ -27,7 +27,6 @@ from codemods.flow.values import (
     PLACE,
     RECEIVER,
     Const,
-    Declared,
     External,
     Instance,
     Tensor,
@@ -238,11 +237,8 @@ def _generic_call(run: Run, function: Function, receiver: Value | None) -> Call:
             call.keywords[parameter.arg] = _input(run, function, parameter, known.get(parameter))
         else:
             call.arguments.append(_input(run, function, parameter, known.get(parameter)))
-    if function.name == "forward" and getattr(receiver, "moves_in_place", False):
-        for named, first in zip(spec.args[1:2], call.arguments[1:], strict=False):
-            if type(first) is Unknown and named.annotation is None and named not in known:
-                declare(first, Declared(is_tensor=True) if named.arg == "x" else None)
-                first.has_shape = True
+    for listener in ENTERED:
+        listener(run, function, call)
     return call
 
 

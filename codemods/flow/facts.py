@@ -156,6 +156,28 @@ class Checkpoint(NamedTuple):
     has_caller: bool  # that is not made up
 
 
+class LegacyCall(NamedTuple):
+    """A constructor of CPU tensors, such as `torch.FloatTensor`, is given another device."""
+
+    site: Site
+    device: DeviceKind
+    is_size: bool | None  # rather than data
+
+
+class ContainerMove(NamedTuple):
+    """`.to(...)` or `.cuda()` is called on a list."""
+
+    site: Site
+    holds: Holds
+
+
+class ShuffledLoader(NamedTuple):
+    """A loader shuffles with a CPU generator, while new tensors are made on a GPU."""
+
+    site: Site
+    default_set: Site
+
+
 class GpuClash(NamedTuple):
     """Values on two accelerators meet. `is_certain`: they differ whatever the user chooses."""
 
@@ -197,6 +219,9 @@ class Facts:
     sets_default_device: list[Site] = field(default_factory=list)
     cut_short: list[Note] = field(default_factory=list)
     undecided_meetings: list[Site] = field(default_factory=list)  # of a CPU value and an unknown
+    legacy_calls: list[LegacyCall] = field(default_factory=list)
+    container_moves: list[ContainerMove] = field(default_factory=list)
+    shuffled_loaders: list[ShuffledLoader] = field(default_factory=list)
 
     def extend(self, other: "Facts") -> None:
         for name, found in vars(other).items():

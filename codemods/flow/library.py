@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from codemods.flow.definitions import Class
+from codemods.flow.definitions import Class, Function
 from codemods.flow.escapes import unknown_call
 from codemods.flow.heap import Value
 from codemods.flow.operations import ATTRIBUTE, CALL, METHOD, Event
@@ -31,6 +31,10 @@ EMPTY_BASES: set[str] = set()
 UNKNOWN_CALLED: Event[Callable[[Run, Value, str | None, Call], Value | None]] = Event()
 # A class of the project has a base from outside it. The first to make the object decides.
 INSTANTIATED: Event[Callable[[Run, Class, ast.expr], Instance | None]] = Event()
+# A member that such a class may have from that base. The first to know it decides.
+INHERITED: Event[Callable[[Run, Class, str, ast.expr], Value | None]] = Event()
+# A function is about to get a made-up call, whose arguments a library may know more of.
+ENTERED: Event[Callable[[Run, Function, Call], None]] = Event()
 # Statements that call one of these methods, and drop its result.
 DROPPED_CALLS: dict[str, Callable[[Run, ast.Call, ast.Attribute], None]] = {}
 # The object of a class summary is handed to its unseen user.

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from codemods.flow import branches
@@ -144,6 +145,8 @@ def _loop(
     run.unrolling -= len(starts) > 1
     earlier = run.heap.overwritten(mark)
     _forget_counts(run, earlier)
+    if not at_least_once:
+        _doubt_new_tensors(run, mark, earlier)
     if not run.is_repeating and _carries_over(node, earlier):
         run.is_repeating = True
         _round(run, node, starts[-1])
@@ -181,6 +184,14 @@ def _forget_counts(run: Run, earlier: Changes) -> None:
                 run.heap.set(cell, MORE, Many(new.values[len(old.values) :] + cell.more))
         elif type(new) is Const and new is not old:
             run.heap.set(cell, key, widened(new) if new is not NONE else join(run, old, new))
+
+
+def _doubt_new_tensors(run: Run, mark: int, earlier: Changes) -> None:
+    """After no round, a variable that the loop has filled is no tensor, and names no device."""
+    for (cell, key), new in run.heap.changes(mark).items():
+        was_tensor = type(earlier.get((cell, key))) is Tensor
+        if type(new) is Tensor and new.place.device.is_gpu and not was_tensor:
+            run.heap.restore(cell, key, replace(new, varies=True))
 
 
 def _carries_over(node: ast.stmt, earlier: Changes) -> bool:

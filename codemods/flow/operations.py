@@ -67,6 +67,8 @@ CONTAINER: Operation[Callable[["Run", Any], Value | None]] = Operation({Value: _
 # The analysis's own questions.
 AS_TENSOR: Operation[Callable[["Run", Any], "Tensor | None"]] = Operation({Value: _nothing})
 HOLDS: Operation[Callable[["Run", Any], Iterable[Value]]] = Operation({Value: lambda *_: ()})
+# What an attribute keeps, when it is given the value.
+STORED: Operation[Callable[["Run", Any], Iterable[Value]]] = Operation({Value: lambda _, v: (v,)})
 LOAD: Operation[Callable[[Any], "Load"]] = Operation({Value: lambda value: 0})
 COPY: Operation[Callable[["Copier", Any], Value]] = Operation({Value: lambda _, value: value})
 SPELL: Operation[Callable[["Run", str, Any, int], Iterable["Spelling"]]] = Operation(

@@ -14,7 +14,7 @@ from codemods.flow.loads import load_of
 from codemods.flow.operations import EVALUATE, ITEM, SET_ITEM
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, combine, computed_from, derived, tensor_of
-from codemods.flow.tracing import hand_over, prove_tensor
+from codemods.flow.tracing import hand_over, needs_float, prove_tensor
 from codemods.flow.values import (
     ANY_ITEM,
     ARRAY,
@@ -112,7 +112,7 @@ def _tensor_arithmetic(
     if refuses_array and type(left) is Unknown and left.has_shape and left.is_input:
         assume_tensor(run, left, node)
     result = combine(run, node, (left, right), strict=strict, updated=updated)
-    return derived(result, min(result.rank, 1)) if strict else result
+    return needs_float(run, node, derived(result, min(result.rank, 1))) if strict else result
 
 
 def compare_values(

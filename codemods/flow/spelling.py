@@ -120,7 +120,7 @@ def _through(run: Run, text: str, value: Value, time: int, dots: int) -> Iterato
     if type(value) is Device:
         yield from spelled(text, Via.NAME, value)
     elif type(value) is Tensor:
-        if value.parts is None and not value.waypoints:
+        if value.parts is None and not value.waypoints and not value.varies:
             yield from spelled(f"{text}.device", Via.TENSOR, value.place.device)
     elif type(value) not in _HOLD_NO_DEVICE:
         yield from SPELL[type(value)](run, text, value, time)

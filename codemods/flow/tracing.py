@@ -3,20 +3,22 @@
 import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from codemods.devices.terms import DeviceKind
 from codemods.flow.escapes import NEEDS_CPU, pin
 from codemods.flow.heap import Value
 from codemods.flow.operations import CONFLICTED, FUNCTION_RETURNS, RUN_ENDED
-from codemods.flow.placement import Device, Place
+from codemods.flow.placement import NOWHERE, Device, Place
 from codemods.flow.run import Run
 from codemods.flow.spelling import idle_names, scope_here, spellings
-from codemods.flow.values import Seq, Table, Tensor, contents, leaves
+from codemods.flow.values import Instance, Movable, Seq, Table, Tensor, contents, leaves, place_of
 from codemods.flow.waypoints import ORIGINS, Conflict, Holds, Stop, Waypoint
 from codemods.source import Site
 from codemods.source.file import Located
 
 _HAS_ITS_OWN_DEVICE = (Stop.BATCH, Stop.PIECE, Stop.DISCARD, Stop.ATTRIBUTE, Stop.COPIED)
+V = TypeVar("V")
 _MAX_BATCH_CHAIN = 10
 _MAX_CHAIN = 30
 _HOLDS_BY_KIND = {"list": Holds.TENSOR_LIST, "tuple": Holds.TENSOR_TUPLE}
@@ -60,7 +62,7 @@ def is_at_home(run: Run, waypoint: Waypoint) -> bool:
 
 
 def holds(tensor: Tensor) -> Holds:
-    return Holds.TENSOR if tensor.parts is None else Holds.UNKNOWN
+    return Holds.TENSOR if tensor.parts is None or type(tensor.parts) is Movable else Holds.UNKNOWN
 
 
 def _can_take_a_move(run: Run, tensor: Tensor, last: Waypoint) -> bool:
@@ -115,6 +117,14 @@ def note_mutation(tensor: Tensor) -> None:
     for last in tensor.waypoints:
         for waypoint in last.chain():
             waypoint.mutated = True
+
+
+def needs_float(run: Run, node: Located, product: V) -> V:
+    """CUDA multiplies no matrices of integers, so such a product stays on the CPU."""
+    for last in product.waypoints if isinstance(product, Tensor) else ():
+        if not last.root.is_float and not last.root.cast and last.root.stop in ORIGINS:
+            pin(run, [last], node, "is multiplied, which CUDA cannot do with integers,")
+    return product
 
 
 def note_return(run: Run, waypoints: Iterable[Waypoint]) -> None:
@@ -190,8 +200,16 @@ def conflict(
         kept = [w for w in waypoints if w.root.stop is Stop.COPIED or run.constructing]
         pin(run, kept, node, NEEDS_CPU)
         waypoints = tuple(w for w in waypoints if w not in kept)
-    if found := meeting(run, node, waypoints, other):
+    if _runs_on_cpu(run.frame.home.receiver):  # what was passed in is at fault
+        pin(run, waypoints, node, NEEDS_CPU)
+    elif found := meeting(run, node, waypoints, other):
         run.facts.conflicts.append(replace(found, added=added) if added else found)
+
+
+def _runs_on_cpu(receiver: Value | None) -> bool:
+    """Whether it is a module that the program has sent to the CPU."""
+    place = place_of(receiver) if isinstance(receiver, Instance) else NOWHERE
+    return place.device.is_cpu and place.site is not None
 
 
 def meeting(

@@ -168,6 +168,12 @@ def callers_tensor(term: Term) -> Tensor:
     return Tensor(Place(Device(term, DeviceKind.FOLLOWED)), 1)
 
 
+class Movable(Cell):
+    """The `parts` of a container that has a `.to` of its own."""
+
+    __slots__ = ()
+
+
 class Collated(Cell):
     """The `parts` of a batch from default collation, which leaves no arrays among them."""
 

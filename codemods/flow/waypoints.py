@@ -50,13 +50,14 @@ class Stop(Enum):
     ATTRIBUTE = auto()  # a plain attribute of a module
     MADE = auto()  # the call that makes it, without being told a device
     COPIED = auto()  # a call that asks for the CPU
+    CAST = auto()  # a cast to a CPU tensor type, of a tensor that was on a device
     SEEN = auto()  # an expression that a run saw give a CPU tensor, for reasons out of sight
     OMITTED = auto()  # a call that leaves a `device` parameter at its default
     REMEMBERED = auto()  # a module's device attribute, which the module's move did not update
     MODULE = auto()  # a call that gives a new module
 
 
-ORIGINS = (Stop.MADE, Stop.COPIED, Stop.SEEN, Stop.OMITTED)
+ORIGINS = (Stop.MADE, Stop.COPIED, Stop.CAST, Stop.SEEN, Stop.OMITTED)
 
 
 class Holds(Enum):
@@ -81,6 +82,7 @@ class Waypoint:
     pinned: Note | None = None  # a use that needs the CPU, or that cannot be seen
     exposed: bool = False  # as a container, it reaches code that cannot be seen
     cast: bool = False  # cast to float32 later, so it may be float64 here
+    is_float: bool = False  # of an origin: the value is known to hold no integers
     conflicts: bool = False
     meets_cpu: bool = False  # mixed with a CPU value that has no waypoint
     all_contexts_seen: bool = True

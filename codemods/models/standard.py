@@ -220,6 +220,9 @@ def _isinstance(run: Run, call: Call) -> Value:
 
 
 def _field(run: Run, call: Call) -> Value:
+    if factory := call.get(None, "default_factory"):
+        made = run.call(factory, Call(call.node, []))
+        return made if type(made) is Tensor else Unknown()  # all objects would share a list
     return call.get(None, "default") or Unknown()
 
 

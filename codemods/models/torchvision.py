@@ -4,19 +4,21 @@ import re
 
 from codemods.flow.escapes import harmless_call
 from codemods.flow.heap import Value
-from codemods.flow.library import function, package
+from codemods.flow.library import function, names, package
 from codemods.flow.placement import CPU
 from codemods.flow.run import Call, Run
+from codemods.flow.tensors import assume_tensor, combine, derived, operand_tensor
 from codemods.flow.tracing import origin
-from codemods.flow.values import External, Seq, Tensor, contents
+from codemods.flow.values import NONE, External, Seq, Tensor, contents
 from codemods.models.torch.layers import foreign_network
 from codemods.models.torch.loaders import host_data
 from codemods.models.torch.values import Dataset
 
 _TO_TENSOR = External("torchvision.transforms.functional.to_tensor")
 _KEEPS_TENSOR = External("torchvision.transforms.step")
+BOX_OPERATIONS = names("batched_nms box_iou generalized_box_iou nms")
 _NETWORK = re.compile(
-    r"torchvision\.models\.((segmentation|video)\.)?(?!get_(weight|model_))[a-z][a-z0-9_]*"
+    r"torchvision\.models\.((detection|segmentation|video)\.)?(?!get_(weight|model_))[a-z][a-z0-9_]*"
 )
 
 
@@ -27,6 +29,25 @@ def _call(run: Run, name: str, call: Call) -> Value:
     return (
         foreign_network(run, name, call) if _NETWORK.fullmatch(name) else harmless_call(run, call)
     )
+
+
+@package("torchvision.ops")
+def _operation(run: Run, dotted: str, call: Call) -> Value | None:
+    if dotted.rpartition(".")[2] not in BOX_OPERATIONS:
+        return None
+    tensors = [assume_tensor(run, each, call.node) for each in call.arguments[:2]]
+    return derived(combine(run, call.node, tensors, strict=True), 1)
+
+
+@function("torchvision.utils.make_grid")
+def _grid(run: Run, call: Call) -> Value | None:
+    images = operand_tensor(run, call.get(0, "tensor") or NONE, call.node)
+    return images and derived(images, 3)
+
+
+@function("torchvision.io.read_image", "torchvision.io.decode_image")
+def _read(run: Run, call: Call) -> Value:
+    return Tensor(CPU, 3, origin(run, call.node))
 
 
 @function("timm.create_model", "timm.models.create_model")

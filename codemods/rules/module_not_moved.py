@@ -6,7 +6,8 @@ from functools import partial
 
 from codemods.findings import Category, Finding
 from codemods.fixes.move_edits import move_edits
-from codemods.flow.waypoints import Note
+from codemods.flow.facts import StrandedModule
+from codemods.flow.waypoints import Note, Stop
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import code, evidence
@@ -22,6 +23,12 @@ def check(context: Context) -> Iterator[Finding]:
         handles = each.conflict.waypoints
         movable = next((w for w in handles if context.plan.can_move(w, w)), None)
         found.append((movable.site if movable else each.built, movable, each))
+    found += (
+        (last.site, last, StrandedModule(conflict, last.site))
+        for conflict in context.plan.conflicts
+        for last in conflict.waypoints
+        if last.stop is Stop.MODULE and context.plan.choice(last)
+    )
     for site, group in group_by(found, lambda entry: entry[0]).items():
         stranded = gravest_stranded([each for _, _, each in group])
         movable = group[0][1]
@@ -36,7 +43,8 @@ def check(context: Context) -> Iterator[Finding]:
             edits = partial(move_edits, context, [movable])
             fix, advice = attempt(f"Move {name} to the device of its input", edits)
         category = context.category(stranded.conflict.device, site) or Category.LATENT
-        message = f"{name} has its weights on the CPU, but its input is on the device"
+        fed = "its input is on" if stranded in loose else "its result meets a value on"
+        message = f"{name} has its weights on the CPU, but {fed} the device"
         yield Finding(category, site, name, message, tuple(related), fix, advice)
 
 
@@ -60,8 +68,9 @@ RULE = Rule(
     limits="""
         The fix moves the whole module where it is built, or where a helper returns it. There is
         no fix for a module that also runs on the CPU, is split over devices, or was sent to the CPU
-        on purpose. A module that reaches code devfix cannot follow, such as a trainer of Lightning,
-        Accelerate or Hugging Face, is taken to be placed by it. The fix is always safe.
+        on purpose. A network that runs on the CPU is moved, with its inputs, only if it has copied
+        its weights from one on the device and its results meet device values. A module that reaches
+        code devfix cannot follow is taken to be placed by it. The fix is always safe.
     """,
     before="""
         import torch

@@ -11,11 +11,12 @@ from codemods.findings import Category, Finding
 from codemods.fixes.move_edits import item_name
 from codemods.flow.facts import HostUse
 from codemods.flow.waypoints import Holds, Note
+from codemods.models.numpy import REDUCING
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import code, placement
 from codemods.source import Site
 from codemods.source.bindings import scope_of
-from codemods.source.syntax import dotted
+from codemods.source.syntax import assigned_names, dotted, last_name
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -33,11 +34,37 @@ def check(context: Context) -> Iterator[Finding]:
         holds = {visit.holds for _, visit in visits[site]}
         edits = partial(_copy_to_cpu, context, site, node, holds)
         fix, advice = attempt(f"Copy {code(node)} to the CPU", edits)
+        if call := _differentiated(context, use):
+            edits = partial(_add_in_torch, context, use.site, call, holds)
+            fix, advice = attempt("Keep the computation in torch, for its gradient", edits)
         related = [Note(use.site, "it is needed on the CPU here")] * (not use.site.contains(site))
         related += placement(context.project, use.placed)
         where = "may be on a GPU" if category is Category.LATENT else "is on the device"
         message = f"{code(node)} {where}, but {_consumer(context, use)} needs it on the CPU"
         yield Finding(category, site, code(node), message, tuple(related), fix, advice)
+
+
+def _differentiated(context: Context, use: HostUse) -> ast.Call | None:
+    """The call, if it reduces tensors and `backward` is called on what comes of its result."""
+    source, call = context.source(use.site), context.node(use.site, ast.Call)
+    if call is None or last_name(call) not in REDUCING:
+        return None
+    scope = next(iter(source.definitions_around(call)), source.tree)
+    reads: list[ast.AST] = [call]
+    for read in reads:  # grows by the reads of the names that it is assigned to
+        statement = source.statement(read)
+        if isinstance(statement, ast.Expr) and last_name(statement.value) == "backward":
+            return call
+        for name in assigned_names(statement):
+            reads += (each for each in source.spelling(name, scope) if each not in reads)
+    return None
+
+
+def _add_in_torch(context: Context, site: Site, call: ast.Call, holds: set[Holds]) -> list[Edit]:
+    is_plain_sum = last_name(call) == "sum" and len(call.args) == 1 and not call.keywords
+    if not is_plain_sum or holds != {Holds.TENSOR_LIST} or context.project.defines("sum"):
+        raise CannotEdit("numpy cuts a tensor off from its gradient")
+    return [expressions.replace(context.source(site), call.func, "sum")]
 
 
 def _consumer(context: Context, use: HostUse) -> str:
@@ -92,12 +119,15 @@ RULE = Rule(
     summary="A tensor on the device goes where only CPU data is accepted.",
     why="""
         `.numpy()`, numpy, matplotlib and scikit-learn cannot read GPU memory. The lengths for
-        `pack_padded_sequence` must be on the CPU, and so must an index into a CPU tensor.
+        `pack_padded_sequence` must be on the CPU. So must an index into an array or a CPU tensor,
+        what is stored in a slice of an array, and a tensor that `torch.LongTensor` or its like
+        wraps.
     """,
     limits="""
         The fix copies the value for this one use, so its other uses stay on the device. Where a
         helper takes anything array-like, the copy is made by the caller. There is no fix if the
-        expression is a tensor in only some calls. The fix is always safe.
+        expression is a tensor in only some calls. `np.sum` of losses that are
+        differentiated becomes `sum`. The fix is always safe.
     """,
     before="""
         import torch

@@ -11,7 +11,7 @@ from codemods.fixes.device_text import device_at
 from codemods.fixes.move_edits import move_edits, name_of
 from codemods.flow.escapes import UNSEEN
 from codemods.flow.waypoints import ORIGINS, Conflict, Note, Stop, Waypoint
-from codemods.models.torch import operators
+from codemods.models.torch import operators, tables
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import code, consumer, entry_point, evidence
 from codemods.source import Site, Source
@@ -21,6 +21,7 @@ from codemods.source.syntax import last_name
 _WHAT_HAPPENS = {
     Stop.MADE: "is made on the CPU",
     Stop.COPIED: "is put on the CPU",
+    Stop.CAST: "is sent to the CPU by its cast",
     Stop.SEEN: "arrives on the CPU",
     Stop.OMITTED: "is not given a `device`, so it uses the CPU",
 }
@@ -111,6 +112,8 @@ def _fix(context: Context, meeting: _Meeting) -> tuple[Fix | None, str | None]:
         return None, "Make it on the device of the value that it meets, or move it for this use"
     if waypoint.stop is Stop.OMITTED:
         return attempt("Pass the device on", partial(_pass_device, context, waypoint))
+    if waypoint.stop is Stop.CAST:
+        return attempt("Cast it without naming a device", partial(_only_cast, context, waypoint))
     if waypoint.stop is Stop.MADE:
         return attempt("Put it on the device of what it meets", partial(_place, context, waypoint))
     message = f"Move `{name_of(context, waypoint)}` to the device of what it meets"
@@ -128,6 +131,19 @@ def _call_and_device(context: Context, waypoint: Waypoint) -> tuple[Source, ast.
     if call is None:
         raise CannotEdit("it is not made by a call of its own")
     return source, call, device_at(context, waypoint, source.statement(call)).text
+
+
+def _only_cast(context: Context, waypoint: Waypoint) -> list[Edit]:
+    source, call = context.source(waypoint.site), context.node(waypoint.site, ast.Call)
+    kind = call.args[0] if call and len(call.args) == 1 and not call.keywords else None
+    name = resolve(context.project, source, kind) if kind else None
+    method = tables.CAST_METHODS.get(name.removeprefix("torch.")) if isinstance(name, str) else None
+    if call is None or method is None:
+        raise CannotEdit("the type is not named in the call")
+    return [
+        expressions.rename_method(source, call, method),
+        expressions.change_arguments(source, call, remove=kind),
+    ]
 
 
 def _pass_device(context: Context, waypoint: Waypoint) -> list[Edit]:
@@ -193,7 +209,9 @@ RULE = Rule(
         on the CPU. The fix adds `device=` where the tensor is made. A random tensor gets `.to`
         instead if it has a generator or its line can run on a GPU already, so that it keeps its
         numbers. A tensor that is also needed on the CPU, is stored, or goes to callers that are
-        out of sight is moved where it is used. The fix is always safe.
+        out of sight is moved where it is used. A cast such as `.type(torch.LongTensor)` becomes
+        `.long()`. A product of matrices that may hold integers stays on the CPU, and its result is
+        moved. The fix is always safe.
     """,
     before="""
         import torch

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from codemods.flow.device_values import as_device, put_on
 from codemods.flow.escapes import NEEDS_CPU, observe
+from codemods.flow.facts import LegacyCall
 from codemods.flow.heap import Value
 from codemods.flow.host import needs_cpu
 from codemods.flow.library import function
@@ -16,6 +17,7 @@ from codemods.flow.tracing import origin
 from codemods.flow.values import (
     ARRAY,
     DATA,
+    FLOAT32,
     NONE,
     NUMBER,
     SHAPE,
@@ -90,6 +92,9 @@ def factory(run: Run, operator: Operator, call: Call) -> Value:
         )
     tensor = _made(run, call, device, run.default_place, rank)
     tensor.scalar = rank == 0
+    for waypoint in tensor.waypoints:
+        dtype = call.keywords.get("dtype")
+        waypoint.is_float = dtype is FLOAT32 or (dtype is None and name in tables.FLOAT_FACTORIES)
     return tensor
 
 
@@ -159,6 +164,12 @@ def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
         if any(type(leaf) is Tensor and not leaf.scalar for leaf in leaves(value)):
             observe(run, value, call.node, NEEDS_CPU)
     rank = len(call.arguments) if is_size else _depth(first or DATA)
+    device = requested_device(run, call) if "device" in call.keywords else None
+    if kind.device is CPU_DEVICE and device and not device.is_cpu:
+        if device.is_gpu and not run.mode.shadow:
+            form = is_size if is_size or is_data else None
+            run.facts.legacy_calls.append(LegacyCall(run.site(call.node), device.evidence, form))
+        return Tensor(put_on(run, call.node, device), max(rank, 1))
     if kind.device is CPU_DEVICE and isinstance(call.node, ast.Call):
         place = NOWHERE if first and tensor_of(run, first) and not is_size else run.default_place
         return Tensor(place, max(rank, 1), origin(run, call.node) if place is CPU else ())

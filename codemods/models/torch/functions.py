@@ -9,7 +9,7 @@ from codemods.flow.host import needs_cpu
 from codemods.flow.joins import join_all
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, clash, combine, derived, tensor_of
-from codemods.flow.tracing import note_mutation
+from codemods.flow.tracing import needs_float, note_mutation
 from codemods.flow.values import (
     FALSE,
     NONE,
@@ -46,6 +46,8 @@ def operate(run: Run, operator: Operator, call: Call) -> Value:
         result = combine(run, call.node, barred, strict=True, lenient=lenient)
     else:
         return _of_any_device(run, operator, by_role[Role.ANY], call)
+    if name in tables.MATRIX_PRODUCTS:
+        needs_float(run, call.node, result)
     if "out" in call.keywords:
         _write_to(run, call.keywords["out"], result, call.node)
     if operator.returns is Returns.NUMBER or operator.returns is Returns.OTHER:
@@ -140,6 +142,8 @@ def _shaped(operator: Operator, tensor: Tensor, call: Call, *, has_others: bool)
     if name == "float":
         for waypoint in (each for last in tensor.waypoints for each in last.chain()):
             waypoint.cast = True
+    for last in tensor.waypoints if name in ("int", "long") else ():
+        last.root.is_float = False
     if name in tables.GIVE_A_DIMENSION or rule is Rank.AT_LEAST_ONE:
         return derived(tensor, max(tensor.rank, 1) if name in tables.GIVE_A_DIMENSION else 1)
     if rule is Rank.KEEPS or (rule is Rank.REDUCES and has_others) or name == "where":

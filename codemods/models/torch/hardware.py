@@ -14,7 +14,7 @@ from codemods.flow.placement import CPU_DEVICE, UNKNOWN_DEVICE, Device, Flag, Pl
 from codemods.flow.run import Call, Run
 from codemods.flow.values import GPU_COUNT, NONE, Const, External, Unknown
 from codemods.models.torch import tables
-from codemods.models.torch.values import TensorType
+from codemods.models.torch.values import History, TensorType
 
 _GPU_TESTS = {
     "torch.cuda.is_available": "cuda",
@@ -104,18 +104,13 @@ def _set_default(run: Run, call: Call) -> Value:
     first = call.get(0, "device", "t")
     device = first.device if type(first) is TensorType else first
     is_cpu_type = type(first) is Const and "cuda" not in str(first.value)
+    is_gpu = device.is_gpu if type(device) is Device else type(first) is Const and not is_cpu_type
+    if not run.mode.shadow:
+        run.state(History).default_gpu = run.site(call.node) if is_gpu else None
     if type(first) is Unknown and first.is_input:  # a caller that is in sight says more
         run.default_place, run.effects.uses_state = Place(UNKNOWN_DEVICE), True
     elif device is not CPU_DEVICE and not is_cpu_type:
         run.default_place = Place(Device(Special.DEFAULT, DeviceKind.UNKNOWN))
         run.facts.sets_default_device.append(run.site(call.node))
         run.effects.uses_state = True
-    return NONE
-
-
-@function("torch.distributed.init_process_group")
-def _start_group(run: Run, call: Call) -> Value:
-    backend = call.get(0, "backend")
-    if type(backend) is Const and backend.value == "nccl" and run.mode.guard is None:
-        run.facts.requires_cuda.append(run.site(call.node))
     return NONE

@@ -12,7 +12,7 @@ from codemods.flow.escapes import observe, unknown_call
 from codemods.flow.heap import Cell, Value, tick
 from codemods.flow.library import INSTANTIATED
 from codemods.flow.operations import CONTAINER, ITEM
-from codemods.flow.placement import NOWHERE, Device, Place
+from codemods.flow.placement import CPU, NOWHERE, Device, Place
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import opened
 from codemods.flow.tensors import assume_tensor, combine, derived, operand_tensor, tensor_of
@@ -36,7 +36,7 @@ from codemods.models.torch.factories import requested_device
 from codemods.models.torch.functions import loss
 from codemods.models.torch.moves import note_hazard, place_modules
 from codemods.models.torch.structure import family, modules_in, touch, touch_family, weights_place
-from codemods.models.torch.values import BUFFER, CHILDREN, Layer, Mark, Module
+from codemods.models.torch.values import BUFFER, CHILDREN, History, Layer, Mark, Module
 
 # The children of a third-party network, taken together: some of them have weights.
 CHILD_OF_NETWORK = "children"
@@ -199,7 +199,7 @@ def apply_layer(run: Run, module: Module, call: Call) -> Value:
         tensors = [assume_tensor(run, value, call.node) for value in call.arguments]
         result = combine(run, call.node, tensors, strict=True)
         return derived(result, 1 if len(tensors) > 1 else min(result.rank, 2))
-    if kind is Layer.WEIGHTED or kind is Layer.FOREIGN:
+    if kind in (Layer.WEIGHTED, Layer.FOREIGN, Layer.METRIC):
         return _apply_weights(run, module, call)
     if kind is Layer.PARALLEL:
         return _scatter(run, module, call)
@@ -224,8 +224,13 @@ def _apply_weights(run: Run, module: Module, call: Call) -> Value:
     foreign = module.layer is Layer.FOREIGN
     if foreign:
         touch_family(module)
-    inputs: list[Value] = [assume_tensor(run, v, call.node) for v in call.arguments[:1]]
-    for value in [*call.arguments[1:], *call.keywords.values(), *filter(None, [call.rest])]:
+    first = [each for each in call.arguments[:1] if not isinstance(each, Seq | Table)]
+    inputs: list[Value] = [assume_tensor(run, each, call.node) for each in first]
+    for value in [
+        *call.arguments[len(first) :],
+        *call.keywords.values(),
+        *filter(None, [call.rest]),
+    ]:
         inputs += [
             assume_tensor(run, leaf, call.node)
             for leaf in leaves(value)
@@ -246,12 +251,24 @@ def _apply_weights(run: Run, module: Module, call: Call) -> Value:
     layers = [member for member in tree if member.layer is Layer.WEIGHTED]
     if place_of(module).device.is_cpu and any(member.changes for member in tree[1:]):
         return apply_unseen(run, NOWHERE, call)  # it is placed piece by piece
-    weights = [as_state(each, Tensor(place_of(each), 1)) for each in (module, *layers)]
+    weights = [_weights_of(run, each) for each in (module, *layers)]
     result = combine(run, call.node, [*weights, *inputs], strict=True)
     output = Tensor(result.place, 2)  # what follows is no longer the concern of CPU inputs
+    if result.place.device.is_cpu and module.twin_place:
+        output.waypoints = result.waypoints
     if module.name in tables.RECURRENT_LAYERS:
         return Seq([output, replace(output, parts=Cell())], kind="tuple")
     return replace(output, parts=Cell()) if foreign else output
+
+
+def _weights_of(run: Run, layer: Module) -> Tensor:
+    """A copy of a network on a device is traced like data: where its results go, so can it."""
+    weights = Tensor(place_of(layer), 1)
+    handles = run.state(History).handles if layer.twin_place and weights.place is CPU else ()
+    for handle in reversed(handles):
+        if layer in handle.tree and all(module.twin_place for module in handle.modules):
+            return weights.at((handle.waypoint,))
+    return as_state(layer, weights)
 
 
 def _scatter(run: Run, module: Module, call: Call) -> Value:

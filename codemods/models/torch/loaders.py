@@ -1,16 +1,17 @@
 """Data sets and loaders: what a batch holds, and where."""
 
 import ast
+from functools import partial
 
-from codemods.flow.containers import map_leaves
+from codemods.flow.containers import Slice, map_leaves
 from codemods.flow.definitions import Method
 from codemods.flow.escapes import observe
-from codemods.flow.facts import DeviceBatch
+from codemods.flow.facts import DeviceBatch, ShuffledLoader
 from codemods.flow.heap import Cell, Value
 from codemods.flow.joins import join_all
 from codemods.flow.library import package
 from codemods.flow.operations import ATTRIBUTE, BATCH_BOUND, ELEMENT, ITEM
-from codemods.flow.placement import CPU, Flag
+from codemods.flow.placement import CPU, Flag, Place
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import tensor_of
 from codemods.flow.tracing import add_waypoint, meet
@@ -23,6 +24,7 @@ from codemods.flow.values import (
     Const,
     External,
     Instance,
+    Movable,
     OneOf,
     Plain,
     Seq,
@@ -33,7 +35,7 @@ from codemods.flow.values import (
     options,
 )
 from codemods.flow.waypoints import Holds, Stop
-from codemods.models.torch.values import Dataset, Loader
+from codemods.models.torch.values import Dataset, History, Loader
 
 _WORKERS_POSITION, _COLLATE_POSITION, _PIN_POSITION = 5, 6, 7
 
@@ -60,6 +62,7 @@ def _make(run: Run, name: str, call: Call) -> Value | None:
         forks = _is_on(workers) and "multiprocessing_context" not in call.keywords
         pins = _is_on(call.get(_PIN_POSITION, "pin_memory"))
         dataset = call.get(0, "dataset") or Unknown()
+        _note_shuffling(run, call)
         return Loader(dataset, collate, batched, run.site(call.node), forks, pins)
     if name == "TensorDataset":
         for value in call.values():
@@ -73,6 +76,17 @@ def _make(run: Run, name: str, call: Call) -> Value | None:
     if name == "ConcatDataset":
         return run.element(call.get(0, "datasets") or Unknown(), call.node)
     return None
+
+
+def _note_shuffling(run: Run, call: Call) -> None:
+    default_set = run.state(History).default_gpu
+    may_have_generator = "generator" in call.keywords or call.rest_keywords is not None
+    if (
+        default_set
+        and _is_on(call.get(2, "shuffle"))
+        and not (may_have_generator or run.mode.shadow)
+    ):
+        run.facts.shuffled_loaders.append(ShuffledLoader(run.site(call.node), default_set))
 
 
 def _is_on(option: Value | None) -> bool:
@@ -107,13 +121,19 @@ def _element(run: Run, dataset: Dataset, node: ast.expr) -> Value:
 @ITEM.of(Dataset)
 def _indexed(run: Run, dataset: Dataset, key: Value, node: ast.expr) -> Value:
     observe(run, key, node)
-    return dataset.item
+    return dataset if type(key) is Slice and _is_of_graphs(dataset) else dataset.item
+
+
+def _is_of_graphs(dataset: Dataset) -> bool:
+    return type(getattr(dataset.item, "parts", None)) is Movable
 
 
 @BATCH_BOUND.listen
 def _note_device_batch(run: Run, target: ast.expr, loader: Value, batch: Value) -> None:
     """Parts of the batch may be on a device already."""
     assert isinstance(loader, Loader)
+    if loader.place is not None:
+        return
     moved = [leaf for leaf in leaves(batch) if type(leaf) is Tensor and leaf.place.device.is_gpu]
     names = [node for node in ast.walk(target) if type(node) is ast.Name] if moved else []
     for place in {leaf.place.site: leaf.place for leaf in moved}.values():
@@ -134,9 +154,18 @@ def _note_device_batch(run: Run, target: ast.expr, loader: Value, batch: Value) 
 @ELEMENT.of(Loader)
 def _next_batch(run: Run, loader: Loader, node: ast.expr) -> Value:
     batch = _loaded(run, loader, node)
+    if (place := loader.place) is not None:
+        return map_leaves(batch, partial(_sent, run, node, place))
     places = [leaf.place for leaf in leaves(batch) if type(leaf) is Tensor and not run.mode.shadow]
     run.facts.loader_moves += {p.site for p in places if p.site and p.device.is_gpu}
     return batch
+
+
+def _sent(run: Run, node: ast.expr, place: Place, leaf: Value) -> Value:
+    observe(run, leaf, node)
+    if type(leaf) is not Tensor:
+        return Unknown() if isinstance(leaf, Instance) else leaf
+    return Tensor(place, leaf.rank, parts=leaf.parts and Cell())
 
 
 def _loaded(run: Run, loader: Loader, node: ast.expr) -> Value:

@@ -18,6 +18,7 @@ from codemods.flow.escapes import (
     pin,
     unknown_call,
 )
+from codemods.flow.facts import ContainerMove
 from codemods.flow.heap import Value
 from codemods.flow.host import needs_cpu
 from codemods.flow.joins import default_among
@@ -41,7 +42,10 @@ from codemods.flow.values import (
     Seq,
     Tensor,
     Unknown,
+    contents,
+    options,
 )
+from codemods.flow.waypoints import Holds
 from codemods.models.torch import operators, tables
 from codemods.models.torch.factories import like
 from codemods.models.torch.functions import operate
@@ -251,6 +255,13 @@ def _only_tensors_take(name: str, call: Call) -> bool:
 
 @UNKNOWN_CALLED.listen
 def _move_of_data(run: Run, receiver: Value, name: str | None, call: Call) -> Value | None:
+    is_list = type(receiver) is Seq and receiver.kind == "list"
+    is_certain = not run.conditions and not run.mode.shadow  # no test may have ruled a list out
+    if name in MOVES and is_list and is_certain:
+        items = [each for item in contents(receiver) for each in options(item)]
+        only_tensors = items and all(type(v) is Tensor and v.parts is None for v in items)
+        holds = Holds.TENSOR_LIST if only_tensors else Holds.CONTAINER
+        run.facts.container_moves.append(ContainerMove(run.site(call.node), holds))
     if name in MOVES and isinstance(receiver, Const | Plain):
         return move_unknown(run, Unknown(), name, call)
     return None

@@ -1,6 +1,7 @@
 """The attributes and methods that every `nn.Module` has."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
@@ -55,7 +56,6 @@ from codemods.models.torch.layers import (
 from codemods.models.torch.moves import MOVES, move_modules, note_hazard
 from codemods.models.torch.structure import (
     family,
-    has_own_weights,
     members,
     modules_in,
     touch,
@@ -76,6 +76,8 @@ from codemods.models.torch.values import (
     Weight,
 )
 
+# The methods that other libraries give their modules, by the kind of module.
+LAYER_METHODS: dict[Layer, dict[str, Callable[[Run, Module, Call], Value]]] = {}
 _METHODS = {
     *MOVES,
     *tables.DTYPE_CASTS,
@@ -172,7 +174,7 @@ def _write_member(run: Run, module: Module, name: str, value: Value, node: ast.e
             option.module = module
         elif type(option) is Seq or type(option) is Table:
             module.slots[PLAIN_CONTAINER, name] = Mark(site)
-    if tensors:
+    if tensors and not module.is_built:
         module.slots.setdefault((PLAIN_TENSOR, name), Mark(site))
     if first := module.mark(PLAIN_TENSOR, name):
         store = AttributeStore(
@@ -234,8 +236,13 @@ def _method(run: Run, module: Module, name: str, call: Call) -> Value:
         move_modules(run, [module], name, call)
     elif name in tables.DTYPE_CASTS:
         note_hazard(run, [module], call.node, "the module is cast to another dtype here")
-    elif name in ("forward", "__call__") or (name == "generate" and has_own_weights(module)):
+    elif name in ("forward", "__call__"):
         return apply_layer(run, module, call)
+    elif own := LAYER_METHODS.get(module.layer, {}).get(name):
+        return own(run, module, call)
+    elif name == "state_dict" and not call.values():
+        touch_family(module)
+        return Table(more=[Tensor(weights_place(module), 1)])
     elif name in tables.READING_MODULE_METHODS:
         touch_family(module)
         return unknown_call(run, call)
@@ -253,13 +260,25 @@ def _method(run: Run, module: Module, name: str, call: Call) -> Value:
         return table_method(run, children, name, call)
     elif name == "load_state_dict":
         run.facts.state_copies.append(run.site(call.node))
+        _note_twin(module, call.get(0, "state_dict") or NONE)
     elif name not in tables.INERT_MODULE_METHODS:
         return _unknown_method(run, module, name, call)
     return module if name not in ("load_state_dict", "zero_grad") else Unknown()
 
 
+def _note_twin(module: Module, state: Value) -> None:
+    for weights in state.more[:1] if type(state) is Table else ():
+        if type(weights) is Tensor and weights.place.device.is_gpu:
+            for member in family(module):
+                member.twin_place = weights.place
+
+
 def _unknown_method(run: Run, module: Module, name: str, call: Call) -> Value:
-    if name in tables.READ_ONLY_METHODS or name.startswith(("log", "save_", "post_init")):
+    if (
+        name in tables.READ_ONLY_METHODS
+        or name == "state_dict"
+        or name.startswith(("log", "save_", "post_init"))
+    ):
         touch_family(module)
         return harmless_call(run, call)
     return unknown_call(run, call, module)

@@ -31,7 +31,7 @@ from codemods.flow.values import (
     options,
     place_of,
 )
-from codemods.flow.waypoints import Note, Stop
+from codemods.flow.waypoints import Note, Stop, Waypoint
 from codemods.models.torch.structure import buffers, family, members, pending_moves
 from codemods.models.torch.values import (
     PENDING_MOVES,
@@ -141,7 +141,11 @@ def convert_type(run: Run, tensor: Tensor, call: Call) -> Value:
     device = kind.device if type(kind) is TensorType else UNKNOWN_DEVICE
     if device.kind is DeviceKind.UNKNOWN:
         pin(run, tensor.waypoints, call.node, UNSEEN)
-    return Tensor(put_on(run, call.node, device), tensor.rank, (), tensor.scalar)
+    waypoints: tuple[Waypoint, ...] = ()
+    if device.is_cpu and isinstance(call.node, ast.Call):
+        pin(run, tensor.waypoints, call.node, "is cast to a type for the CPU")
+        waypoints = origin(run, call.node, Stop.CAST if tensor.place.device.is_gpu else Stop.MADE)
+    return Tensor(put_on(run, call.node, device), tensor.rank, waypoints, tensor.scalar)
 
 
 def move_unknown(run: Run, receiver: Unknown, name: str, call: Call) -> Value:

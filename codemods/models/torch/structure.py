@@ -24,7 +24,7 @@ from codemods.models.torch.values import (
 )
 
 _MAX_OPENED = 40
-_HAS_OWN_WEIGHTS = (Layer.WEIGHTED, Layer.FOREIGN, Layer.SEALED)
+_HAS_OWN_WEIGHTS = (Layer.WEIGHTED, Layer.FOREIGN, Layer.METRIC, Layer.SEALED)
 
 
 def members(module: Instance) -> Iterator[Value]:
@@ -147,6 +147,8 @@ def _spell_module(run: Run, text: str, module: Module, time: int) -> Iterator[Sp
     if any(member.written.get(PLACE, 0) >= time for member in family(module)):
         return
     device = weights_place(module).device
+    if module.layer is Layer.FOREIGN and module.name.startswith("transformers."):
+        yield from spelled(f"{text}.device", Via.WEIGHT, device)
     if text.startswith("self.") and module.name in tables.LAYERS_WITH_A_WEIGHT:
         # Unlike `parameters()`, this also works in the replicas that DataParallel makes.
         yield from spelled(f"{text}.weight.device", Via.WEIGHT, device)

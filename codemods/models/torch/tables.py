@@ -46,19 +46,21 @@ DTYPE_CASTS = names("bfloat16 double float half")
 # Module methods that neither read nor write weights in a way that depends on their device.
 INERT_MODULE_METHODS = names("eval train requires_grad_ zero_grad load_state_dict")
 READING_MODULE_METHODS = names("""
-    state_dict buffers named_buffers register_forward_hook register_forward_pre_hook
+    buffers named_buffers register_forward_hook register_forward_pre_hook
     register_full_backward_hook flatten_parameters reset_parameters share_memory extra_repr
     __repr__ compile
 """)
 OTHER_MODULE_METHODS = names("""
     forward __call__ parameters named_parameters children named_children modules named_modules
-    register_buffer register_parameter register_module add_module apply type to_empty xpu __init__
+    state_dict register_buffer register_parameter register_module add_module apply type to_empty xpu
+    __init__
 """)
 # Third-party bases that are modules. Their frameworks place them.
 FRAMEWORK_MODULES = names("LightningModule PreTrainedModel MessagePassing ModelMixin")
 # With one of these, a third-party network is not on the CPU when it is made.
 PLACING_KEYWORDS = ("device", "device_map", "load_in_4bit", "load_in_8bit", "quantization_config")
 
+FLOAT_FACTORIES = names("empty eye linspace ones rand randn zeros")  # unless given a dtype
 SIZED_FACTORIES = names("empty ones rand randn zeros")
 WINDOWS = names("bartlett_window blackman_window hamming_window hann_window kaiser_window")
 DATA_FACTORIES = names("as_tensor asarray tensor")
@@ -74,6 +76,7 @@ LEGACY_TYPES = {
     "ByteTensor": "uint8",
     "BoolTensor": "bool",
 }
+CAST_METHODS = {name: name.removesuffix("Tensor").lower() for name in LEGACY_TYPES}
 DTYPES = frozenset(LEGACY_TYPES.values()) | names("float double half long int short complex64")
 
 
@@ -82,6 +85,7 @@ GIVE_A_DIMENSION = names("""
     bmm cat concat concatenate expand_as gather index_select linear mm reshape_as scatter
     scatter_add view_as
 """)
+MATRIX_PRODUCTS = names("addmm baddbmm bmm dot einsum linear matmul mm mv tensordot")
 LOSS_FUNCTIONS = names("""
     binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy
     gaussian_nll_loss hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss

@@ -71,6 +71,7 @@ class Layer(Enum):
     CONTAINER = auto()
     PARALLEL = auto()  # scatters its own inputs
     FOREIGN = auto()  # a third-party network whose inputs all meet its weights
+    METRIC = auto()  # has buffers but no weights, and all its inputs meet those
     SEALED = auto()  # has weights, but what it does with its inputs is unknown
 
 
@@ -87,6 +88,7 @@ class Module(Instance):
         "optimizer",
         "ran_on_cpu",
         "site",
+        "twin_place",
     )
     type_name = "module"
     moves_in_place = True
@@ -101,6 +103,7 @@ class Module(Instance):
         self.site = site
         self.last_use = self.last_cpu_use = 0
         self.ran_on_cpu = False
+        self.twin_place: Place | None = None  # of the module whose weights it has copied
         self.lost = False  # code that cannot be seen holds a reference
         self.changes: list[tuple[int, Term | None]] = []  # when it moved, and to which device
         self.optimizer: tuple[int, Frame, Site] | None = None
@@ -158,6 +161,7 @@ class Loader(Value):
     site: Site
     forks: bool
     pins: bool
+    place: Place | None = None  # to which a library sends each batch
 
 
 @dataclass(eq=False, slots=True)
@@ -195,12 +199,13 @@ class Building:
 
 
 class History:
-    """What has happened to modules in a run."""
+    """What has happened in a run, to modules above all."""
 
     def __init__(self) -> None:
         self.moves: list[MoveVisit] = []
         self.buildings: dict[Value, Building] = {}
         self.handles: list[Handle] = []
+        self.default_gpu: Site | None = None  # the call that has made a GPU the default
         self.stranded: set[Value] = set()  # reported already
         # Moves in loops that may run no round, by the device that they leave behind.
         self.zero_rounds: dict[Term, ModuleMove] = {}
@@ -229,9 +234,9 @@ def _copy(copier: Copier, value: Value) -> Value:
     if isinstance(value, Dataset):
         return Dataset(copier.copy(value.item))
     if isinstance(value, Loader):
-        return replace(
-            value, dataset=copier.copy(value.dataset), collate=copier.copy(value.collate)
-        )
+        dataset, collate = copier.copy(value.dataset), copier.copy(value.collate)
+        place = value.place and copier.place(value.place)
+        return replace(value, dataset=dataset, collate=collate, place=place)
     return NONE
 
 
@@ -239,6 +244,8 @@ def _copy(copier: Copier, value: Value) -> Value:
 def _load(value: Value) -> Load:
     if isinstance(value, TensorType):
         return load_of(value.device)
+    if isinstance(value, Loader) and value.place:
+        return load_of(value.place)
     return CODE if isinstance(value, Optimizer) else ON_CPU
 
 

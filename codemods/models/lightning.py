@@ -1,0 +1,38 @@
+"""Lightning. Its trainer moves the module and each batch; Fabric, what it is given."""
+
+from codemods.flow.definitions import Function
+from codemods.flow.escapes import harmless_call
+from codemods.flow.heap import Cell, Value
+from codemods.flow.library import ENTERED, UNKNOWN_CALLED, function, names
+from codemods.flow.placement import Device
+from codemods.flow.run import Call, Run
+from codemods.flow.values import Const, Tensor, place_of
+from codemods.models.torch.placers import device_of, placer, put_all
+from codemods.models.torch.values import Module
+
+_STEPS = names("predict_step test_step training_step validation_step")
+_SETTING_UP = names("setup setup_dataloaders setup_module")
+
+
+@ENTERED.listen
+def _give_batch(run: Run, step: Function, call: Call) -> None:
+    module = call.get(0)
+    if step.name in _STEPS and type(module) is Module and module.name == "LightningModule":
+        is_moved = call.arguments[1:] and place_of(module).device.is_gpu
+        if is_moved and not (module.cls and "transfer_batch_to_device" in module.cls.members):
+            call.arguments[1] = Tensor(place_of(module), 1, parts=Cell())
+
+
+@function("lightning.Fabric", "lightning.fabric.Fabric", "lightning_fabric.Fabric")
+def _fabric(run: Run, call: Call) -> Value | None:
+    wanted = call.get(0, "accelerator") or Const("auto")
+    is_on_cpu = type(wanted) is Device and wanted.is_cpu
+    return None if is_on_cpu or call.rest_keywords else placer(run, call, "fabric")
+
+
+@UNKNOWN_CALLED.listen
+def _method(run: Run, callee: Value, method: str | None, call: Call) -> Value | None:
+    device = device_of(callee, "fabric")
+    if device is None or method in ("launch", "to_device"):
+        return None
+    return put_all(run, device, call) if method in _SETTING_UP else harmless_call(run, call)
