@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from codemods.flow.escapes import UNSEEN
 from codemods.flow.facts import Facts
-from codemods.flow.waypoints import Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
+from codemods.flow.waypoints import ORIGINS, Conflict, Holds, Note, Spelling, Stop, Via, Waypoint
 
 _WHOLE_CONTAINERS = (Holds.TENSOR_LIST, Holds.TENSOR_TUPLE, Holds.TENSOR_DICT)
 _AT_THE_CAUSE = (Stop.ATTRIBUTE, Stop.CAST, Stop.MADE, Stop.MODULE, Stop.OMITTED, Stop.REMEMBERED)
@@ -72,17 +73,22 @@ class MovePlan:
         return visits
 
     def obstacle(self, waypoint: Waypoint) -> Note | None:
-        return next((visit.pinned for visit in self.visits(waypoint) if visit.pinned), None)
+        visits = self.visits(waypoint)
+        decided = {conflict.site for conflict in self.conflicts_through(waypoint)}
+        unknown = (Note(s, UNSEEN) for v in visits for s in v.undecided if s not in decided)
+        return next((visit.pinned for visit in visits if visit.pinned), None) or next(unknown, None)
 
     def spellings(self, waypoint: Waypoint) -> list[Spelling]:
         """The spellings of the device that are right in every visit."""
         visits = self.visits(waypoint)
         following = self._following.get(waypoint.place)
         unsure = {name for v in visits if v.spellings is None for name in v.unsure_names}
+        must_follow = any(visit.undecided for visit in visits)  # a name suits only some of them
         return [
             spelling
             for spelling in _shared(visits)
             if (following is None or spelling.text in following)
+            and not (must_follow and spelling.via is Via.NAME)
             and (not unsure or spelling.via is Via.NAME or spelling.root not in unsure)
         ]
 
@@ -96,6 +102,9 @@ class MovePlan:
             chosen = [waypoint for waypoint in self._choices.values() if waypoint]
             moved: set[object] = {waypoint.place for waypoint in chosen}
             alone = {w.place for w in chosen if not self._companions_move(w, moved)}
+            # A move at one use is no repair while another use of the same value still fails.
+            stuck = {last.root for last, choice in self._choices.items() if choice is None}
+            alone |= {w.place for w in chosen if w.root in stuck and w.root.stop in ORIGINS}
             if not alone:
                 return
             self._refused |= alone

@@ -1,5 +1,7 @@
 """What code that is out of sight gives back, presumably, for an unseen caller's values."""
 
+import re
+
 from codemods.flow.heap import Value
 from codemods.flow.loads import load_of, load_of_all
 from codemods.flow.run import Call
@@ -12,11 +14,15 @@ from codemods.flow.values import (
     leaves,
 )
 
+_DATA_SOURCE = re.compile(r"loader|data_?set|data_?iter|(^|_)dl$|(^|_)ds$", re.IGNORECASE)
 
-def is_fed(call: Call) -> bool:
-    """Whether the call is given a tensor of the unseen caller's."""
+
+def first_fed(call: Call) -> Value | None:
+    """The first of the unseen caller's tensors that the call is given."""
     given = (leaf for value in call.values() for leaf in leaves(value, 1))
-    return any(_is_tensor_like(each) and load_of(each, 0) & ON_CALLERS_DEVICE for each in given)
+    return next(
+        (v for v in given if _is_tensor_like(v) and load_of(v, 0) & ON_CALLERS_DEVICE), None
+    )
 
 
 def _is_tensor_like(value: Value) -> bool:
@@ -30,6 +36,12 @@ def follows_caller(call: Call) -> bool:
     return not load_of_all(call.values()) & (ON_CPU | ON_NAMED_DEVICE)
 
 
+def holds_samples(value: Value) -> bool:
+    """Whether it is an input that is named like a source of data, which is on the CPU as a rule."""
+    path = value.path if type(value) is Unknown else None
+    return any(type(step) is str and _DATA_SOURCE.search(step) for step in path or ())
+
+
 def callers_value(*, has_shape: bool = False) -> Unknown:
     """Something that, if it is a tensor, is wherever the unseen caller works."""
     found = Unknown(())
@@ -39,4 +51,4 @@ def callers_value(*, has_shape: bool = False) -> Unknown:
 
 def answer(call: Call) -> Unknown:
     """Tensors go in, so any that come out are on the same device."""
-    return callers_value() if is_fed(call) and follows_caller(call) else Unknown()
+    return callers_value() if first_fed(call) and follows_caller(call) else Unknown()

@@ -206,8 +206,9 @@ def merge_into(run: Run, table: Table, source: Value, node: ast.expr) -> None:
             set_item(run, table, key, both[1] if is_pair else Unknown())
     else:
         observe(run, source, node)
-        is_input = type(source) is Unknown and source.is_input
-        set_item(run, table, DATA, Unknown(() if is_input else None))
+        set_item(
+            run, table, DATA, run.element(source, node) if type(source) is Unknown else Unknown()
+        )
 
 
 def map_leaves(value: Value, change: Callable[[Value], Value], depth: int = 4) -> Value:

@@ -8,7 +8,7 @@ from codemods.devices.terms import DeviceKind, Path
 from codemods.flow import attributes, calls, expressions, statements  # noqa: F401  They register.
 from codemods.flow.annotations import new_input
 from codemods.flow.arguments import default_value
-from codemods.flow.classes import assigned_later, body, fields, find_method, lineage
+from codemods.flow.classes import assigned_later, body, fields, find_member, find_method, lineage
 from codemods.flow.construction import blank, construct, under_construction
 from codemods.flow.copies import Copier
 from codemods.flow.definitions import Class, Function
@@ -178,6 +178,10 @@ def summarise_class(run: Run, cls: Class) -> ClassSummary:
 
 def _widen(run: Run, cls: Class, instance: Instance) -> None:
     """What the constructor sets is only a start, where another method sets it too."""
+    later = {name for each in lineage(run, cls).classes for name in assigned_later(each)}
+    for name in later.intersection(lineage(run, cls).definers).difference(instance.slots):
+        if find_member(run, cls, name) is NONE:
+            instance.slots[name] = NONE
     starts = [
         name
         for name, value in instance.slots.items()
@@ -188,7 +192,7 @@ def _widen(run: Run, cls: Class, instance: Instance) -> None:
         )
     ]
     for name in starts:
-        if any(name in assigned_later(each) for each in lineage(run, cls).classes):
+        if name in later:
             is_placeholder = instance.moves_in_place or instance.slots[name] is NONE
             instance.slots[name] = Unknown(() if is_placeholder else None)
 

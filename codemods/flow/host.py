@@ -27,7 +27,9 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     is_list = type(value) is Seq and value.kind in ("list", "tuple")
     items = [o for item in (contents(value) if is_list else [value]) for o in options(item)]
     tensors = [tensor for item in items if (tensor := _tensor(run, item))]
-    on_device = next((tensor.place for tensor in tensors if tensor.place.device.is_gpu), None)
+    # Code that converts what an object keeps knows more of that object than the analysis does.
+    places = (tensor.place for tensor in tensors if not tensor.place.device.is_held)
+    on_device = next((place for place in places if place.device.is_gpu), None)
     is_sure = len(tensors) == len(items) and all(tensor.parts is None for tensor in tensors)
     holds = Holds.UNKNOWN if not is_sure else Holds.TENSOR_LIST if is_list else Holds.TENSOR
     is_partly = not is_list and len(tensors) < len(items)  # a type test may have converted it

@@ -111,7 +111,8 @@ def _join_alike(run: Run, a: Value, b: Value) -> Value | None:
 
 
 def _join_unknowns(a: Unknown, b: Unknown) -> Unknown:
-    either = Unknown(a.path if b.is_input else None, a.term if a.term == b.term else None)
+    path = a.path if a.is_input == b.is_input else ()  # some path gives the caller's value
+    either = Unknown(path, a.term if a.term == b.term else None)
     either.is_derived, either.type = True, a.type if a.type == b.type else None
     either.has_shape, either.is_tested = a.has_shape and b.has_shape, a.is_tested or b.is_tested
     return either
@@ -121,7 +122,7 @@ def _is_alternative(made: Value, other: Value) -> bool:
     if type(made) is not Tensor or not made.waypoints or not made.place.device.is_cpu:
         return False
     if type(other) is Tensor:
-        return other.place.device.is_gpu
+        return not other.place.device.is_cpu
     return type(other) is Unknown and other.is_input
 
 
@@ -180,9 +181,10 @@ def _join_devices(run: Run, a: Device, b: Device) -> Device:
 def join_places(run: Run, a: Place, b: Place) -> Place:
     if a.device.term == b.device.term:
         return a
-    if not (a.device.is_gpu and b.device.is_gpu and run.statement):
-        return NOWHERE
     followed = DeviceKind.FOLLOWED in (a.device.evidence, b.device.evidence)
+    is_placed = followed or (a.device.is_gpu and b.device.is_gpu)
+    if not is_placed or a.device.is_cpu or b.device.is_cpu or not run.statement:
+        return NOWHERE
     kind = DeviceKind.FOLLOWED if followed else DeviceKind.PRESUMED
     return Place(Device(run.new_term(run.statement), kind), a.site)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from codemods.flow import branches
+from codemods.flow.answers import holds_samples
 from codemods.flow.assignments import assign
 from codemods.flow.batches import part, start_batch
 from codemods.flow.classes import find_method
@@ -56,8 +57,9 @@ def _element(run: Run, iterable: Value, node: ast.expr) -> Value:
         return join_all(run, (run.element(option, node) for option in options(iterable)))
     if type(iterable) is Unknown:
         run.effects.called.update((iterable.path or ())[:1])
-        found = any_part(iterable)
-        found.has_shape = iterable.has_shape and iterable.path == ()  # one of a call's results
+        found = Unknown() if holds_samples(iterable) else any_part(iterable)
+        if iterable.path == ():  # one of a call's results
+            found.has_shape, found.term = iterable.has_shape, iterable.term
         return found
     return NUMBER if iterable is SHAPE else DATA if iterable is ARRAY else Unknown()
 

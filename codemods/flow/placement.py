@@ -35,6 +35,7 @@ class Device(Value):
     maybe_mps: bool = False
     proven: bool = True  # False where only a name suggests a device; it may be None or an int
     is_given: bool = False  # by a caller that is not in sight
+    is_held: bool = False  # of a tensor that such a caller's object keeps, maybe on the CPU
     use: CudaUse | None = None
     waypoints: tuple[Waypoint, ...] = ()  # read from a CPU tensor, so it would follow that one
 

@@ -119,10 +119,11 @@ class Scope:
 class Entry:
     """One start of the analysis, and what it finds. With no `definition`, it is a top level."""
 
-    __slots__ = ("applied", "definition", "found", "name", "reached", "used")
+    __slots__ = ("applied", "definition", "found", "name", "path", "reached", "used")
 
-    def __init__(self, definition: Site | None) -> None:
-        self.definition = definition
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.definition: Site | None = None
         self.name = ""  # of a function; a method's starts with a dot
         self.found: dict[str, list[Any]] = {}  # the lists of `Facts` that are not empty at the end
         self.reached: set[Site] = set()  # the definitions that were specialised
@@ -159,7 +160,7 @@ class Run:
         self.path = path
         self.is_live = is_live
         self.heap = Heap()
-        self.entry = Entry(None)
+        self.entry = Entry(path)
         self.facts = Facts()
         self.unseen_caller = not is_live
         self.traces = is_live  # it follows CPU values into the callees that make them

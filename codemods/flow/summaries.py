@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from codemods.devices.terms import DeviceKind, Input, Path, Special, Term
 from codemods.flow.annotations import declared
-from codemods.flow.answers import callers_value, is_fed
+from codemods.flow.answers import callers_value, first_fed
 from codemods.flow.classes import lineage
 from codemods.flow.containers import get_item
 from codemods.flow.copies import Copier
@@ -179,7 +179,7 @@ class Application(Copier):
         """A function that takes a caller's tensors gives its own where they are."""
         if type(result) is not Unknown or result.has_shape or result.written:
             return result
-        if (self.load | self.summary.load) & (ON_CPU | ON_NAMED_DEVICE) or not is_fed(self.call):
+        if (self.load | self.summary.load) & (ON_CPU | ON_NAMED_DEVICE) or not first_fed(self.call):
             return result
         kind = declared(
             self.run, self.function.site.path, getattr(self.function.node, "returns", None)

@@ -8,15 +8,15 @@ from codemods.devices.terms import FIRST_GPU, DeviceKind, Input, Named
 from codemods.flow.escapes import NEEDS_CPU, UNSEEN, observe, pin
 from codemods.flow.facts import GpuClash
 from codemods.flow.heap import Cell, Value
-from codemods.flow.joins import default_among, join_all, widened
+from codemods.flow.joins import default_among, join_all
 from codemods.flow.operations import AS_TENSOR, MEETS
 from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Place
 from codemods.flow.run import Run
-from codemods.flow.tracing import conflict, meet, mix, note_mutation, prove_tensor
+from codemods.flow.tracing import conflict, meet, meet_unknown, mix, note_mutation, prove_tensor
 from codemods.flow.values import (
     ARRAY,
     DATA,
-    NUMBER,
+    HELD,
     Const,
     OneOf,
     Plain,
@@ -67,7 +67,7 @@ def _on_device_among(run: Run, choice: OneOf, node: ast.expr, *, is_sure: bool) 
             tensor = _suspect(run, option, node)
         if tensor and tensor.place.device.is_gpu:
             found.append(tensor)
-        elif not is_input and widened(option) is not NUMBER:
+        elif not is_input and type(option) is not Const:  # such as the 0 that a sum starts from
             return None
     joined = join_all(run, found)
     return joined if type(joined) is Tensor else None
@@ -113,6 +113,7 @@ def _suspect(run: Run, value: Unknown, node: Located) -> Tensor:
     """An unseen caller's argument as a tensor, without proof that it always is one."""
     if value.as_tensor is None:
         value.as_tensor = callers_tensor(run.term_of(value, node))
+        value.as_tensor.place.device.is_held = value.path == HELD
     return value.as_tensor
 
 
@@ -175,7 +176,8 @@ def combine(
     if place is not None:
         for tensor in on_cpu:
             is_target = updated is not None and tensor is updated[0]
-            if tensor.rank or (strict and tensor in barred) or (is_target and tensor.scalar):
+            is_written = is_target and (tensor.scalar or not tensor.varies)  # whatever its rank
+            if tensor.rank or (strict and tensor in barred) or is_written:
                 added = run.site(updated[1]) if updated and updated[1] and is_target else None
                 clash(run, node, tensor, place, added)
             else:
@@ -185,9 +187,10 @@ def combine(
     _note_undecided(run, node, (*operands, *lenient) if waypoints else ())
     owner = _owner_of_result(run, tensors)
     if obstacle or len(on_cpu) < len(tensors) or len(waypoints) > _MAX_WAYPOINTS:
-        pin(run, waypoints, node, obstacle or UNSEEN)
-        if waypoints and obstacle != NEEDS_CPU and not run.mode.shadow:
-            run.facts.undecided_meetings.append(run.site(node))
+        if obstacle == NEEDS_CPU or len(waypoints) > _MAX_WAYPOINTS:
+            pin(run, waypoints, node, obstacle or UNSEEN)
+        elif waypoints:
+            meet_unknown(run, node, waypoints)
         if strict or len(on_cpu) < len(tensors) or not rank:
             return Tensor(NOWHERE, rank, needs_gradient=gradient)
     if waypoints and len(on_cpu) > 1:

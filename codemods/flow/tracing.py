@@ -178,6 +178,16 @@ def meet(run: Run, waypoints: Iterable[Waypoint], device: Device) -> None:
             waypoint.spellings = [s for s in suitable if earlier is None or s in earlier]
 
 
+def meet_unknown(run: Run, node: Located, waypoints: Iterable[Waypoint]) -> None:
+    """The other operand may be anywhere. Another visit of this line may yet say where."""
+    site = run.site(node)
+    if not run.mode.shadow:
+        run.facts.undecided_meetings.append(site)
+    for waypoint in (each for last in waypoints for each in last.chain()):
+        if site not in waypoint.undecided:
+            waypoint.undecided += (site,)
+
+
 def mix(tensors: Sequence[Tensor]) -> None:
     """CPU values that are combined can only be moved together."""
     for tensor in tensors:

@@ -20,6 +20,7 @@ SOURCE = ("source",)  # what an iterator wraps
 TAIL = ("tail",)  # the items that a literal has after its last `*`
 ANY_ITEM = ("item", None)
 RECEIVER = ""  # stands for `self` at the start of a path
+HELD = ("held by an input",)  # the path of what an input gives when it is asked
 _MAX_PATH = 4
 _MAX_ITEMS = 256
 SPOILED = ("spoiled",)  # a container's contents may have been replaced

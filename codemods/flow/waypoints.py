@@ -80,6 +80,7 @@ class Waypoint:
     holds: Holds = Holds.UNKNOWN
     key: str | None = None  # for `Stop.KEY`
     pinned: Note | None = None  # a use that needs the CPU, or that cannot be seen
+    undecided: tuple[Site, ...] = ()  # where it meets something whose device is unknown
     exposed: bool = False  # as a container, it reaches code that cannot be seen
     cast: bool = False  # cast to float32 later, so it may be float64 here
     is_float: bool = False  # of an origin: the value is known to hold no integers

@@ -24,7 +24,7 @@ def _reduce(run: Run, call: Call) -> Value | None:
     return tensor and derived(tensor, 0)
 
 
-@function("einops.einsum", "opt_einsum.contract")
+@function("einops.einsum", "opt_einsum.contract", "opt_einsum.contract.contract")
 def _einsum(run: Run, call: Call) -> Value | None:
     return needs_float(run, call.node, _together(run, call, call.arguments, 0))
 

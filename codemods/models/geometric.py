@@ -31,7 +31,7 @@ def _scatter(run: Run, dotted: str, call: Call) -> Value | None:
     values, index = call.get(0, "src", "x") or NONE, call.get(1, "index", "batch") or NONE
     if dotted.endswith(("scatter_max", "scatter_min")) or "out" in call.keywords:
         return None
-    is_known = operand_tensor(run, values, call.node)
+    is_known = operand_tensor(run, values, call.node) or tensor_of(run, index)
     return is_known and derived(combine(run, call.node, [values, index], strict=True), 1)
 
 

@@ -19,8 +19,14 @@ CONVERTING = names("""
 # These convert a list, but hand a single tensor to its own method.
 REDUCING = names("amax amin max mean min prod std sum var")
 _SCALARS = re.compile(
-    r"mean|sum|prod|std|var|median|a?max|a?min|arg(max|min)|sqrt|exp|log\d*|ceil|floor|abs"
-    r"|round|power|sin|cos|clip|(float|u?int)\d*|linalg\.norm|random\.(?!permutation)\w+"
+    r"(nan)?(mean|sum|prod|std|var|median|a?max|a?min|arg(max|min)|percentile|quantile)|all|any"
+    r"|average|count_nonzero|dot|trace|linalg\.(det|norm)|random\.(?!permutation)\w+"
+)
+# These give a number for numbers, and an array for an array.
+_ELEMENTWISE = re.compile(
+    r"abs(olute)?|(arc)?(sin|cos|tan)[h2]?|a?round|ceil|clip|deg2rad|degrees|exp(2|m1)?|floor"
+    r"|(float|u?int)\d*|log(\d*|1p)|m(ax|in)imum|mod|power|rad2deg|radians|sign|sqrt|square"
+    r"|add|subtract|multiply|divide"
 )
 
 NAMES.update(
@@ -48,6 +54,8 @@ def _numpy(run: Run, dotted: str, call: Call) -> Value:
     harmless_call(run, call, NEEDS_CPU)
     if name == "load" or name.endswith(("default_rng", "RandomState")):
         return Unknown()
+    if _ELEMENTWISE.fullmatch(name):
+        return ARRAY if ARRAY in call.arguments else DATA
     if _SCALARS.fullmatch(name):
         is_random_array = "size" in call.keywords or name.endswith(("rand", "randn"))
         return ARRAY if is_random_array and call.values() else DATA

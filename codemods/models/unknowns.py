@@ -3,18 +3,19 @@
 import ast
 import re
 
-from codemods.flow.answers import answer, callers_value, follows_caller, is_fed
+from codemods.flow.answers import answer, callers_value, first_fed, follows_caller, holds_samples
 from codemods.flow.escapes import harmless_call, unknown_call
 from codemods.flow.heap import Value
 from codemods.flow.library import UNKNOWN_CALLED, names
 from codemods.flow.loads import load_of
 from codemods.flow.run import Call, Run
 from codemods.flow.values import (
+    HELD,
     NUMBER,
     ON_CALLERS_DEVICE,
-    RECEIVER,
     External,
     Seq,
+    Tensor,
     Unknown,
     place_of,
 )
@@ -25,7 +26,8 @@ from codemods.source.syntax import last_name
 _NETWORK_NAME = re.compile(
     r"(?i)(model|net(work)?|module|decoder|encoder|layer|block|backbone|head)\d*$"
 )
-_GIVE_TENSORS = ("forward", "log_prob", "rsample", "sample")
+_OF_A_NETWORK = ("parameters", "named_parameters", "buffers", "named_buffers", "state_dict")
+_SAMPLING = ("forward", "log_prob", "rsample", "sample")
 _PROGRESS_BARS = ("tqdm", "tqdm_notebook", "track", "progress_bar", "progressbar", "alive_it")
 # Their functions may read a module but do not move it.
 _READ_ONLY_PACKAGES = names("""
@@ -67,15 +69,26 @@ def _library_function(run: Run, name: str, call: Call) -> Value | None:
 
 def _given_callee(run: Run, callee: Value, method: str | None, call: Call) -> Value | None:
     """What a caller gave answers where that caller works, and so does what is fed from there."""
-    is_given = bool(load_of(callee, 0) & ON_CALLERS_DEVICE)
-    if not (is_given or is_fed(call)) or not follows_caller(call):
+    is_given = bool(load_of(callee, 0) & ON_CALLERS_DEVICE) and not holds_samples(callee)
+    fed = first_fed(call)
+    named = (*call.arguments, *call.keywords.values())
+    takes_input = any(load_of(value, 0) & ON_CALLERS_DEVICE for value in named)
+    if not (fed or (is_given and (method or takes_input))) or not follows_caller(call):
         return None
-    takes_input = any(load_of(value, 0) & ON_CALLERS_DEVICE for value in call.values())
-    is_layer = run.in_module_method and takes_input and _is_of_receiver(callee)
-    has_shape = is_given and (is_fed(call) or is_layer or method in _GIVE_TENSORS)
+    is_layer = run.in_module_method and takes_input and _is_part_of_self(call.node)
     unknown_call(run, call, callee)
-    return callers_value(has_shape=has_shape)
+    result = callers_value(has_shape=is_layer or (is_given and (bool(fed) or method in _SAMPLING)))
+    if not (fed or result.has_shape or method in _OF_A_NETWORK):
+        result.path = HELD
+    if is_layer and fed:
+        result.term = fed.place.device.term if type(fed) is Tensor else run.term_of(fed, call.node)
+    return result
 
 
-def _is_of_receiver(callee: Value) -> bool:
-    return type(callee) is not Unknown or (callee.path or (RECEIVER,))[0] == RECEIVER
+def _is_part_of_self(node: ast.expr) -> bool:
+    """Whether what is called is spelled from `self`, or is a variable, as in a loop over layers."""
+    name = node.func if isinstance(node, ast.Call) else node
+    start = name
+    while isinstance(start, ast.Attribute | ast.Subscript):
+        start = start.value
+    return isinstance(start, ast.Name) and (start is name or start.id == "self")

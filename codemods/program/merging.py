@@ -1,5 +1,6 @@
 """Which entries speak for the project."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -20,9 +21,9 @@ def merged(entries: Sequence[Entry]) -> Facts:
     called = {site for entry in entries for site in entry.reached if site != entry.definition}
     roots = [entry for entry in entries if entry.definition not in called]
     in_context = {site for entry in roots for site in entry.reached if site != entry.definition}
-    # Neither a library's own calls nor a script without a GPU speak for the users who have one.
-    scripts = [entry for entry in entries if entry.definition is None and _uses_a_gpu(entry)]
-    by_script = {site for entry in scripts for site in entry.reached}
+    # A library's own calls, whose arguments are made up too, do not speak for its users.
+    scripts = (entry for entry in entries if entry.definition is None)
+    by_script = {site for each in scripts for site in each.reached if _speaks_for(each, site)}
     undecided = _undecided(entries)
     counted = [
         entry
@@ -49,6 +50,11 @@ def merged(entries: Sequence[Entry]) -> Facts:
 
 def _uses_a_gpu(entry: Entry) -> bool:
     return "device_choices" in entry.found or "cuda_uses" in entry.found
+
+
+def _speaks_for(script: Entry, definition: Site) -> bool:
+    """An example or a test beside a library says nothing of GPUs, unless it uses one."""
+    return definition.path.startswith(posixpath.dirname(script.path)) or _uses_a_gpu(script)
 
 
 def _undecided(entries: Sequence[Entry]) -> set[Site]:

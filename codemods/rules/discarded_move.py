@@ -72,7 +72,11 @@ def _is_needless(visits: list[DiscardedMove], *, has_conflicts: bool) -> bool:
         waypoint = visit.waypoint
         if visit.receiver is Already.ELSEWHERE:
             return False
-        if waypoint and not has_conflicts and (waypoint.meets_cpu or waypoint.pinned):
+        if (
+            waypoint
+            and not has_conflicts
+            and (waypoint.meets_cpu or waypoint.pinned or waypoint.undecided)
+        ):
             return False
     return True
 

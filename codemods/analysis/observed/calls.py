@@ -80,7 +80,7 @@ def _failing_call(run: ObservedRun, callee: Value, call: Call, failures: list[Fa
     owners = [callee.receiver if type(callee) is Method else callee, *call.values()]
     operands = [leaf for value in owners for leaf in leaves(value)]
     traced = [w for v in operands if type(v) is Tensor for end in v.waypoints for w in end.chain()]
-    marks = [(waypoint.pinned, waypoint.exposed) for waypoint in traced]
+    marks = [(each.pinned, each.undecided, each.exposed) for each in traced]
     mark, followed, explained = run.heap.mark(), len(facts.followed_calls), _explanations(run)
     result = run.call(callee, call)
     if len(facts.followed_calls) > followed:
@@ -90,8 +90,8 @@ def _failing_call(run: ObservedRun, callee: Value, call: Call, failures: list[Fa
         return result
     # The call is no longer one that might do anything with its arguments.
     run.heap.undo(mark)
-    for waypoint, (pinned, exposed) in zip(traced, marks, strict=True):
-        waypoint.pinned, waypoint.exposed = pinned, exposed
+    for waypoint, earlier in zip(traced, marks, strict=True):
+        waypoint.pinned, waypoint.undecided, waypoint.exposed = earlier
     if mixing := next((each for each in failures if not each.needs_cpu), None):
         _mix(run, call, operands, mixing)
     else:

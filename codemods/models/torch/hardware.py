@@ -15,6 +15,7 @@ from codemods.flow.run import Call, Run
 from codemods.flow.values import GPU_COUNT, NONE, Const, External, Unknown
 from codemods.models.torch import tables
 from codemods.models.torch.values import History, TensorType
+from codemods.source.syntax import last_name
 
 _GPU_TESTS = {
     "torch.cuda.is_available": "cuda",
@@ -107,7 +108,8 @@ def _set_default(run: Run, call: Call) -> Value:
     is_gpu = device.is_gpu if type(device) is Device else type(first) is Const and not is_cpu_type
     if not run.mode.shadow:
         run.state(History).default_gpu = run.site(call.node) if is_gpu else None
-    if type(first) is Unknown and first.is_input:  # a caller that is in sight says more
+    is_some_type = type(first) is Unknown and last_name(call.node).endswith("type")
+    if is_some_type and run.unseen_caller:  # as a rule, it hands on a type that was the default
         run.default_place, run.effects.uses_state = Place(UNKNOWN_DEVICE), True
     elif device is not CPU_DEVICE and not is_cpu_type:
         run.default_place = Place(Device(Special.DEFAULT, DeviceKind.UNKNOWN))
