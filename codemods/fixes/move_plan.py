@@ -73,17 +73,23 @@ class MovePlan:
         return visits
 
     def obstacle(self, waypoint: Waypoint) -> Note | None:
+        return next(self._obstacles(waypoint), None)
+
+    def _obstacles(self, waypoint: Waypoint) -> Iterator[Note]:
         visits = self.visits(waypoint)
+        yield from (visit.pinned for visit in visits if visit.pinned)
+        # Where the function fails right away, no other method has ever read the attribute.
+        if not any(visit.fails_at_home for visit in visits):
+            yield from (Note(visit.stored, "is stored") for visit in visits if visit.stored)
         decided = {conflict.site for conflict in self.conflicts_through(waypoint)}
-        unknown = (Note(s, UNSEEN) for v in visits for s in v.undecided if s not in decided)
-        return next((visit.pinned for visit in visits if visit.pinned), None) or next(unknown, None)
+        yield from (Note(s, UNSEEN) for v in visits for s in v.undecided if s not in decided)
 
     def spellings(self, waypoint: Waypoint) -> list[Spelling]:
         """The spellings of the device that are right in every visit."""
         visits = self.visits(waypoint)
         following = self._following.get(waypoint.place)
         unsure = {name for v in visits if v.spellings is None for name in v.unsure_names}
-        must_follow = any(visit.undecided for visit in visits)  # a name suits only some of them
+        must_follow = any(v.undecided or v.stored for v in visits)  # a name suits only some uses
         return [
             spelling
             for spelling in _shared(visits)

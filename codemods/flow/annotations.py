@@ -74,6 +74,8 @@ def new_input(
     if type(annotation) is ast.Name and annotation.id in _NUMBERS:
         return NUMBER
     value = Unknown(path, Input(definition, path))
+    if type(annotation) is ast.Name:
+        value.annotation = definition.path, annotation.id
     if annotation is not None:
         declare(value, declared(run, definition.path, annotation), has_default=has_default)
     return value

@@ -2,10 +2,10 @@
 
 import ast
 
-from codemods.flow.annotations import new_input
+from codemods.flow.annotations import declare, declared, new_input
 from codemods.flow.classes import body, find_member, lineage
 from codemods.flow.definitions import Bound, Class, Function, Method, setter_key
-from codemods.flow.escapes import escape, observe, pin
+from codemods.flow.escapes import escape, observe
 from codemods.flow.heap import Value
 from codemods.flow.joins import join_all
 from codemods.flow.library import INHERITED
@@ -97,7 +97,16 @@ def of_unknown(run: Run, owner: Unknown, name: str, node: ast.expr, called: bool
     # The device of a tensor, or of a model, or an option.
     value = computed_from(run, owner, node) if name == "device" else owner.part(name)
     owner.slots[name] = value
+    _declare_field(run, owner, name, value)
     return value
+
+
+def _declare_field(run: Run, owner: Unknown, name: str, value: Unknown) -> None:
+    """An input that is annotated with a class of the project has the fields of that class."""
+    cls = owner.annotation and not owner.is_tested and run.queries.definition(*owner.annotation)
+    if type(cls) is Class and name in cls.fields:
+        kind = declared(run, cls.site.path, cls.fields[name])
+        declare(value, kind, has_default=name in cls.members)
 
 
 @ATTRIBUTE.of(OneOf)
@@ -199,5 +208,6 @@ def stored(run: Run, value: Value, node: ast.expr) -> Value:
     for leaf in (inner for each in leaves(value, 2) for inner in STORED[type(each)](run, each)):
         if type(leaf) is Tensor:
             traced = (w for w in leaf.waypoints if w.root.stop is not Stop.ATTRIBUTE)
-            pin(run, traced, node, "is stored")
+            for waypoint in (each for last in traced for each in last.chain()):
+                waypoint.stored = waypoint.stored or run.site(node)
     return value

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 from codemods.flow.definitions import Bound, Class, Frame, Function, Lineage
@@ -10,7 +11,7 @@ from codemods.flow.library import EMPTY_BASES
 from codemods.flow.run import Run
 from codemods.flow.values import External, Instance, Unknown, options, present
 from codemods.source.file import Definition
-from codemods.source.syntax import dotted, parameters, remembered, statements, targets
+from codemods.source.syntax import FunctionNode, dotted, parameters, remembered, statements, targets
 
 UNKNOWN_BASE = "?"
 
@@ -91,16 +92,19 @@ def fields(run: Run, cls: Class) -> dict[str, ast.expr] | None:
     return {name: node for each in reversed(order) for name, node in each.fields.items()}
 
 
-def assigned_later(cls: Class) -> frozenset[str]:
-    """The attributes that methods other than the constructor assign to."""
+def assignments_later(cls: Class) -> Iterator[tuple[str, Function, ast.stmt]]:
+    """The attributes that methods other than the constructor assign to, and where."""
+    for method in cls.members.values():
+        if type(method) is Function and method.has_receiver and method.name != "__init__":
+            found = remembered(method.node, "assigned", partial(_assignments, method.node))
+            yield from ((name, method, statement) for name, statement in found)
 
-    def scan() -> Iterator[str]:
-        for method in cls.members.values():
-            if type(method) is Function and method.has_receiver and method.name != "__init__":
-                receiver = parameters(method.node)[0].arg
-                for statement in statements(cast(list[ast.stmt], method.node.body)):
-                    for target in targets(statement):
-                        if type(target) is ast.Attribute and dotted(target.value) == receiver:
-                            yield target.attr
 
-    return remembered(cls.node, "assigned", lambda: frozenset(scan()))
+def _assignments(method: FunctionNode) -> list[tuple[str, ast.stmt]]:
+    receiver = parameters(method)[0].arg
+    return [
+        (target.attr, statement)
+        for statement in statements(cast(list[ast.stmt], method.body))
+        for target in targets(statement)
+        if type(target) is ast.Attribute and dotted(target.value) == receiver
+    ]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from codemods.flow.classes import fields, find_method, lineage
-from codemods.flow.definitions import Class
+from codemods.flow.definitions import Class, Function
 from codemods.flow.escapes import escape, unknown_call
-from codemods.flow.functions import Need, may_specialise
+from codemods.flow.functions import Need, drops_device, may_specialise
 from codemods.flow.heap import Value
 from codemods.flow.library import INSTANTIATED
 from codemods.flow.loads import load_of_all
@@ -60,6 +60,9 @@ def _defer(run: Run, instance: Instance, cls: Class, call: Call) -> bool:
     """Leave the object to its class's summary, which few users ever have to open."""
     load = load_of_all(call.values())
     if cls.closure or load & (ON_CPU | ON_NAMED_DEVICE):
+        return False
+    initialiser, whole = find_method(run, cls, "__init__"), [instance, *call.arguments]
+    if type(initialiser) is Function and drops_device(run, initialiser, call.with_arguments(whole)):
         return False
     if run.is_live and may_specialise(run, cls, call, load, Need.PLACEMENT):
         return False

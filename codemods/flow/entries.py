@@ -8,7 +8,8 @@ from codemods.devices.terms import DeviceKind, Path
 from codemods.flow import attributes, calls, expressions, statements  # noqa: F401  They register.
 from codemods.flow.annotations import new_input
 from codemods.flow.arguments import default_value
-from codemods.flow.classes import assigned_later, body, fields, find_member, find_method, lineage
+from codemods.flow.attribute_state import widen
+from codemods.flow.classes import body, fields, find_method, lineage
 from codemods.flow.construction import blank, construct, under_construction
 from codemods.flow.copies import Copier
 from codemods.flow.definitions import Class, Function
@@ -22,18 +23,15 @@ from codemods.flow.run import Call, Effects, Entry, Mode, Run
 from codemods.flow.summaries import ClassSummary, Summary, receiver_term
 from codemods.flow.tensors import note_numbers
 from codemods.flow.values import (
-    NONE,
     ON_CPU,
     PLACE,
     RECEIVER,
     Const,
     External,
     Instance,
-    Tensor,
     Unknown,
     contents,
     leaves,
-    options,
     place_of,
 )
 from codemods.flow.waypoints import ORIGINS, Stop
@@ -171,30 +169,9 @@ def summarise_class(run: Run, cls: Class) -> ClassSummary:
     instance = _build(run, cls)
     if not isinstance(instance, Instance):
         return ClassSummary(run.entry, finish(run), None, 0)
-    _widen(run, cls, instance)
+    widen(run, cls, instance)
     load = load_of(instance, 2)
     return ClassSummary(run.entry, finish(run), instance, load)
-
-
-def _widen(run: Run, cls: Class, instance: Instance) -> None:
-    """What the constructor sets is only a start, where another method sets it too."""
-    later = {name for each in lineage(run, cls).classes for name in assigned_later(each)}
-    for name in later.intersection(lineage(run, cls).definers).difference(instance.slots):
-        if find_member(run, cls, name) is NONE:
-            instance.slots[name] = NONE
-    starts = [
-        name
-        for name, value in instance.slots.items()
-        if type(name) is str
-        and (
-            all(type(option) is Const for option in options(value))
-            or (not instance.moves_in_place and type(value) in (Tensor, Device))
-        )
-    ]
-    for name in starts:
-        if name in later:
-            is_placeholder = instance.moves_in_place or instance.slots[name] is NONE
-            instance.slots[name] = Unknown(() if is_placeholder else None)
 
 
 def _build(run: Run, cls: Class) -> Value:

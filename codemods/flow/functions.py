@@ -35,6 +35,7 @@ from codemods.flow.values import (
     present,
 )
 from codemods.flow.waypoints import Note
+from codemods.source.syntax import parameters
 
 
 class Need(Enum):
@@ -121,6 +122,8 @@ def _need(run: Run, application: Application) -> Need | None:
         return need
     if load & ON_CPU and effects.places and not run.constructing:
         return Need.PLACEMENT
+    if drops_device(run, application.function, application.call):
+        return Need.PLACEMENT
     if summary.load & ON_NAMED_DEVICE or effects.moves or (summary.load & ON_CPU and run.traces):
         return Need.PLACEMENT
     if run.is_live:
@@ -129,6 +132,13 @@ def _need(run: Run, application: Application) -> Need | None:
         return Need.DETAIL if effects.acts or load or not application.is_exact else None
     is_small = summary.work <= _MAX_WORK_FOR_DETAIL
     return Need.DETAIL if is_small and (load & ON_CPU or application.decides_something) else None
+
+
+def drops_device(run: Run, function: Function, call: Call) -> bool:
+    """Whether a caller that has a `device` leaves the callee's at its default."""
+    if "device" not in run.frame.home.slots or "device" in call.keywords or call.rest_keywords:
+        return False
+    return any(each.arg == "device" for each in parameters(function.node)[len(call.arguments) :])
 
 
 def may_specialise(run: Run, callee: Function | Class, call: Call, load: Load, need: Need) -> bool:

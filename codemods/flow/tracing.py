@@ -48,6 +48,11 @@ def is_fresh(tensor: Tensor) -> bool:
     return tensor.place.device.is_cpu and all(w.root.stop in ORIGINS for w in tensor.waypoints)
 
 
+def is_made_on_cpu(value: Value) -> bool:
+    """Whether it is a tensor that is there only because no device was named."""
+    return type(value) is Tensor and {w.root.stop for w in value.waypoints} == {Stop.MADE}
+
+
 @RUN_ENDED.listen
 def _note_idle_visits(run: Run) -> None:
     for waypoint, scope in run.scopes.items():
@@ -234,7 +239,9 @@ def meeting(
         for waypoint in last.chain():
             waypoint.conflicts = True
             scope = run.scopes.get(waypoint)
-            waypoint.certain |= scope is not None and scope.implies(run.conditions)
+            if scope is not None and scope.implies(run.conditions):
+                waypoint.certain = True
+                waypoint.fails_at_home |= scope.frame.home is run.frame.home
     for listener in CONFLICTED:
         listener(run, other)
     site = run.site(node)

@@ -77,6 +77,7 @@ class Unknown(Cell):
     """
 
     __slots__ = (
+        "annotation",
         "as_device",
         "as_tensor",
         "has_shape",
@@ -97,6 +98,7 @@ class Unknown(Cell):
         self.term = term  # of its device, whether it is one or lives on one
         self.is_derived = not path  # it is only computed from what the path names
         self.type: Declared | None = None
+        self.annotation: tuple[str, str] | None = None  # a file, and the name of a type there
         self.as_device: Device | None = None
         self.as_tensor: Tensor | None = None
         self.proof: tuple[int, ...] | None = None  # the branches in which it surely is a tensor

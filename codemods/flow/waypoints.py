@@ -88,6 +88,8 @@ class Waypoint:
     meets_cpu: bool = False  # mixed with a CPU value that has no waypoint
     all_contexts_seen: bool = True
     certain: bool = False  # every run with a GPU that comes here goes on to a conflict
+    fails_at_home: bool = False  # and does so in this very call of its function
+    stored: Site | None = None  # an assignment to an attribute, which any method may read
     mutated: bool = False  # changed in place later, which a copy made here would miss
     is_view: bool = False  # a batch that is part of a tensor which the program has made
     returned: bool = False  # it leaves its function on some path without a conflict
@@ -111,6 +113,10 @@ class Waypoint:
     def place(self) -> tuple[Stop, Site, str, str | None]:
         """What the visits of one waypoint share."""
         return self.stop, self.site, self.text, self.key
+
+    @property
+    def may_be_wanted_on_cpu(self) -> bool:
+        return self.meets_cpu or bool(self.pinned or self.undecided or self.stored)
 
     def chain(self) -> Iterator["Waypoint"]:
         """This waypoint and those before it, back to where the value was made."""

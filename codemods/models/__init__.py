@@ -8,6 +8,7 @@ from codemods.models import (  # noqa: F401
     lightning,
     matplotlib,
     numpy,
+    scipy,
     sklearn,
     stable_baselines,
     standard,

@@ -9,6 +9,7 @@ from codemods.flow.batches import start_batch
 from codemods.flow.containers import columns, constant_key, exact_items, pair, update
 from codemods.flow.copies import deep_copy
 from codemods.flow.definitions import Bound, Method
+from codemods.flow.device_values import names_a_device
 from codemods.flow.escapes import escape, harmless_call, lose_definitions, unknown_call
 from codemods.flow.heap import Value, tick
 from codemods.flow.joins import join_all, widened
@@ -36,6 +37,7 @@ from codemods.flow.values import (
     Unknown,
     contents,
 )
+from codemods.source.syntax import last_name
 
 Handler = Callable[[Run, Call], Value]
 
@@ -207,6 +209,16 @@ def _partial(run: Run, call: Call) -> Value:
     return Bound(_first(call), tuple(call.arguments[1:]), call.keywords)
 
 
+def _int(run: Run, call: Call) -> Value:
+    """The number of a GPU has to be told from other numbers, to be spelled later."""
+    targets = run.statement.targets if isinstance(run.statement, ast.Assign) else []
+    if not any(names_a_device(last_name(target)) for target in targets):
+        return NUMBER
+    number = Unknown()
+    note_numbers([number])
+    return number
+
+
 def _bool(run: Run, call: Call) -> Value:
     return value if isinstance(value := _first(call), Flag | Unknown) else NUMBER
 
@@ -233,7 +245,7 @@ def _shallow_copy(run: Run, call: Call) -> Value:
 
 _BUILTINS: dict[str, Handler] = {
     **dict.fromkeys(("len", "callable", "id", "issubclass"), _always(NUMBER)),
-    **dict.fromkeys(("any", "all", "round", "ord", "divmod", "int", "float"), _always(NUMBER)),
+    **dict.fromkeys(("any", "all", "round", "ord", "divmod", "float"), _always(NUMBER)),
     **dict.fromkeys(("repr", "format", "input"), _always(TEXT)),
     **dict.fromkeys(("sum", "min", "max", "abs"), _total),
     **dict.fromkeys(("eval", "exec", "globals", "locals"), _by_name),
@@ -241,6 +253,7 @@ _BUILTINS: dict[str, Handler] = {
     **dict.fromkeys(("sorted", "reversed", "set"), _as_sequence("list", keeps_order=False)),
     "print": _always(NONE),
     "open": _always(DATA),
+    "int": _int,
     "bool": _bool,
     "str": _str,
     "range": _range,

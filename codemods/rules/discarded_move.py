@@ -72,11 +72,7 @@ def _is_needless(visits: list[DiscardedMove], *, has_conflicts: bool) -> bool:
         waypoint = visit.waypoint
         if visit.receiver is Already.ELSEWHERE:
             return False
-        if (
-            waypoint
-            and not has_conflicts
-            and (waypoint.meets_cpu or waypoint.pinned or waypoint.undecided)
-        ):
+        if waypoint and not has_conflicts and waypoint.may_be_wanted_on_cpu:
             return False
     return True
 

@@ -43,8 +43,12 @@ def check(context: Context) -> Iterator[Finding]:
             edits = partial(move_edits, context, [movable])
             fix, advice = attempt(f"Move {name} to the device of its input", edits)
         category = context.category(stranded.conflict.device, site) or Category.LATENT
-        fed = "its input is on" if stranded in loose else "its result meets a value on"
-        message = f"{name} has its weights on the CPU, but {fed} the device"
+        need = (
+            "its input is on the device" if stranded in loose else "its result goes to the device"
+        )
+        if context.callee_name(stranded.conflict.site) == "DistributedDataParallel":
+            need = "`device_ids` names a GPU"
+        message = f"{name} has its weights on the CPU, but {need}"
         yield Finding(category, site, name, message, tuple(related), fix, advice)
 
 

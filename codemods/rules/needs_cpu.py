@@ -70,7 +70,7 @@ def _add_in_torch(context: Context, site: Site, call: ast.Call, holds: set[Holds
 def _consumer(context: Context, use: HostUse) -> str:
     node = context.node(use.site, ast.expr)
     if isinstance(node, ast.Subscript):
-        return f"the CPU tensor {code(node.value)}"
+        return code(node.value)
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         return "`.numpy()`" if node.func.attr == "numpy" else code(node.func)
     return code(node.func) if isinstance(node, ast.Call) else "this use"

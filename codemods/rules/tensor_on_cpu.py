@@ -16,7 +16,7 @@ from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import code, consumer, entry_point, evidence
 from codemods.source import Site, Source
 from codemods.source.bindings import resolve
-from codemods.source.syntax import last_name
+from codemods.source.syntax import last_name, parameters
 
 _WHAT_HAPPENS = {
     Stop.MADE: "is made on the CPU",
@@ -108,6 +108,9 @@ def _fix(context: Context, meeting: _Meeting) -> tuple[Fix | None, str | None]:
         source, node = context.source(added), _node(context, added)
         copy = partial(expressions.append_method, source, node, "cpu()")
         return attempt(f"Bring {code(node)} to the CPU, where the total is kept", copy)
+    if waypoint is None and meeting.root.stop is Stop.OMITTED:
+        edits = partial(_pass_own_device, context, meeting.root)
+        return attempt("Pass the device on", edits, "it may not be the device of what it meets")
     if waypoint is None:
         return None, "Make it on the device of the value that it meets, or move it for this use"
     if waypoint.stop is Stop.OMITTED:
@@ -149,6 +152,15 @@ def _only_cast(context: Context, waypoint: Waypoint) -> list[Edit]:
 def _pass_device(context: Context, waypoint: Waypoint) -> list[Edit]:
     source, call, device = _call_and_device(context, waypoint)
     return [expressions.change_arguments(source, call, append=[f"device={device}"])]
+
+
+def _pass_own_device(context: Context, waypoint: Waypoint) -> list[Edit]:
+    source, call = context.source(waypoint.site), context.node(waypoint.site, ast.Call)
+    function = next(iter(source.definitions_around(call)), None) if call else None
+    given = parameters(function) if isinstance(function, ast.FunctionDef) else ()
+    if call is None or all(parameter.arg != "device" for parameter in given):
+        raise CannotEdit("nothing in scope gives the device")
+    return [expressions.change_arguments(source, call, append=["device=device"])]
 
 
 def _place(context: Context, waypoint: Waypoint) -> list[Edit]:
@@ -211,7 +223,8 @@ RULE = Rule(
         numbers. A tensor that is also needed on the CPU, is stored, or goes to callers that are
         out of sight is moved where it is used. A cast such as `.type(torch.LongTensor)` becomes
         `.long()`. A product of matrices that may hold integers stays on the CPU, and its result is
-        moved. The fix is always safe.
+        moved. The fix is unsafe only where it passes on a `device` argument that devfix cannot tie
+        to the other value.
     """,
     before="""
         import torch

@@ -11,7 +11,8 @@ from codemods.flow.tensors import clash, tensor_of
 from codemods.flow.tracing import note_mutation
 from codemods.flow.values import NONE, Const, Seq, Tensor, Unknown, leaves
 from codemods.models.torch.layers import as_state, build_layer
-from codemods.models.torch.structure import modules_in, weights_place
+from codemods.models.torch.moves import place_modules
+from codemods.models.torch.structure import family, modules_in, weights_place
 from codemods.models.torch.values import Layer
 from codemods.source import Site
 
@@ -56,6 +57,7 @@ def _wrap(run: Run, call: Call) -> Value:
         if (place := weights_place(module)).device.is_cpu:
             other = Place(_own_gpu(run), run.site(call.node))
             clash(run, call.node, as_state(module, Tensor(place, 1)), other)
+            place_modules(run, family(module), other)  # one fault is enough
     return build_layer(run, "DistributedDataParallel", Layer.PARALLEL, call)
 
 

@@ -9,7 +9,7 @@ from codemods.flow.host import needs_cpu
 from codemods.flow.joins import join_all
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, clash, combine, derived, tensor_of
-from codemods.flow.tracing import needs_float, note_mutation
+from codemods.flow.tracing import is_made_on_cpu, needs_float, note_mutation
 from codemods.flow.values import (
     FALSE,
     NONE,
@@ -92,7 +92,7 @@ def _tensors_in(
         return [assume_tensor(run, value, node) if operand.is_tensor else value]
     if isinstance(value, Seq):
         # The others may stand for different paths, of which one keeps its data on the CPU.
-        made = [each for each in value.more if _is_made_without_device(each)]
+        made = [each for each in value.more if is_made_on_cpu(each)]
         others = [each for each in value.more if each not in made]
         items = [*value.items, *(join_all(run, each) for each in (made, others) if each)]
     elif operator.is_variadic:
@@ -107,10 +107,6 @@ def _tensors_in(
 
 def _can_be_placed(item: Value) -> bool:
     return all(type(v) is Tensor or (type(v) is Unknown and v.is_input) for v in options(item))
-
-
-def _is_made_without_device(value: Value) -> bool:
-    return type(value) is Tensor and {w.root.stop for w in value.waypoints} == {Stop.MADE}
 
 
 def _of_any_device(run: Run, operator: Operator, values: list[Value], call: Call) -> Value:

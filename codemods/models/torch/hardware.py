@@ -95,6 +95,8 @@ def _count(run: Run, call: Call) -> Value:
 
 @function("torch.cuda.set_device", "torch.cuda.device", "torch.accelerator.set_device_index")
 def _select(run: Run, call: Call) -> Value:
+    if type(number := call.get(0, "device")) is Unknown:
+        as_device(run, number, call.node, sure=True)
     run.facts.selects_gpu.append(run.site(call.node))
     run.effects.uses_state = True
     return Unknown()

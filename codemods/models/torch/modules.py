@@ -137,6 +137,9 @@ def _read_member(run: Run, module: Module, name: str, value: Value, node: ast.ex
         elif type(value) is Tensor and place_of(module).device.is_cpu:
             return as_state(module, value)
     elif type(value) is Device and value.is_cpu and names_a_device(name):
+        is_omitted = any(each.stop is Stop.OMITTED for each in value.waypoints)
+        if is_omitted and module is not run.receiver and run.unseen_caller:
+            return value  # the module that built this one had a device to pass on
         if weights_place(module).device.is_gpu and run.in_module_method:
             return replace(value, waypoints=origin(run, node, Stop.REMEMBERED))
     elif (store := module.mark(PLAIN_TENSOR, name)) and not place_of(module).device.is_cpu:

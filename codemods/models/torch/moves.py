@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from codemods.devices.terms import HAS_CUDA, DeviceKind, Term
-from codemods.flow.classes import assigned_later, lineage
+from codemods.flow.classes import assignments_later, lineage
 from codemods.flow.device_values import as_device, current_gpu, gpu_numbered, hard_coded, put_on
 from codemods.flow.escapes import UNSEEN, pin
 from codemods.flow.facts import BufferHazard, ModuleMove
@@ -246,9 +246,9 @@ def _hand_over(run: Run, module: Instance, place: Place) -> None:
     place_modules(run, [m for m in family(module) if is_whole or place_of(m).device.is_cpu], place)
     classes = lineage(run, module.cls).classes if module.cls else ()
     if any(name in each.members for each in classes for name in MOVES):  # its own way to move
-        for name in module.marks(PLAIN_TENSOR):
-            if any(name in assigned_later(each) for each in classes):
-                module.slots[name] = Unknown(())
+        later = {name for each in classes for name, _, _ in assignments_later(each)}
+        for name in later.intersection(module.marks(PLAIN_TENSOR)):
+            module.slots[name] = Unknown(())
 
 
 @OUTLASTS.of(MoveVisit)

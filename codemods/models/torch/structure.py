@@ -147,8 +147,8 @@ def _spell_module(run: Run, text: str, module: Module, time: int) -> Iterator[Sp
     if any(member.written.get(PLACE, 0) >= time for member in family(module)):
         return
     device = weights_place(module).device
-    if module.layer is Layer.FOREIGN and module.name.startswith("transformers."):
-        yield from spelled(f"{text}.device", Via.WEIGHT, device)
+    if module.name.startswith("transformers.") or module.name == "LightningModule":
+        yield from spelled(f"{text}.device", Via.WEIGHT, place_of(module).device)
     if text.startswith("self.") and module.name in tables.LAYERS_WITH_A_WEIGHT:
         # Unlike `parameters()`, this also works in the replicas that DataParallel makes.
         yield from spelled(f"{text}.weight.device", Via.WEIGHT, device)
