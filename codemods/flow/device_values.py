@@ -48,9 +48,10 @@ def as_device(run: Run, value: Value, node: ast.expr | None, *, sure: bool) -> D
     if len(found) == 1 and found[0] is not value:  # it may be None
         device = as_device(run, found[0], node, sure=sure)
         return device and replace(device, term=run.new_term(node), proven=False, flag=None)
-    if sure and (
-        type(value) is Plain or any(type(each) is Device and each.is_gpu for each in found)
-    ):
+    may_be_gpu = any(
+        type(each) is Unknown or (type(each) is Device and each.is_gpu) for each in found
+    )
+    if sure and (type(value) is Plain or may_be_gpu):
         term = run.new_term(node)
         return Device(term, DeviceKind.PRESUMED, proven=False, is_given=run.unseen_caller)
     return UNKNOWN_DEVICE if sure else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from codemods.flow.definitions import Bound, Class, Frame, Function, Imported, Method, Namespace
 from codemods.flow.heap import Cell, Value
 from codemods.flow.operations import ESCAPE, HOLDS, OBSERVE
-from codemods.flow.placement import NOWHERE, Device, Flag, Place
+from codemods.flow.placement import LOST, Device, Flag, Place
 from codemods.flow.run import Call, Run
 from codemods.flow.values import (
     ITEMS,
@@ -104,7 +104,7 @@ def _pin_tensor(run: Run, tensor: Tensor, node: Located, why: str) -> None:
 @ESCAPE.of(Cell)
 def _forget_place(run: Run, cell: Cell) -> None:
     if PLACE in cell.slots:
-        run.heap.set(cell, PLACE, NOWHERE)
+        run.heap.set(cell, PLACE, LOST)
 
 
 @ESCAPE.of(Instance, Unknown)

@@ -16,7 +16,7 @@ from codemods.flow.escapes import escape, unknown_call
 from codemods.flow.heap import Value
 from codemods.flow.library import TRANSPARENT_DECORATORS
 from codemods.flow.loads import load_of_all
-from codemods.flow.operations import CALL, CONSTRUCTOR_STEPPED, FUNCTION_RETURNS
+from codemods.flow.operations import ABSTRACT_CALLED, CALL, CONSTRUCTOR_STEPPED, FUNCTION_RETURNS
 from codemods.flow.run import Call, Region, Run
 from codemods.flow.summaries import Application
 from codemods.flow.values import (
@@ -224,7 +224,11 @@ def specialise(run: Run, function: Function, call: Call) -> Value:
             option.varies = True
     if frame.yields is not None:
         return Seq(more=frame.yields, kind="iterator")
-    return result if result is not None else _out_of_sight(run, call)
+    if result is not None:
+        return result
+    for listener in ABSTRACT_CALLED if frame.receiver and run.calls else ():
+        listener(run, frame.receiver or NONE, call.with_arguments(call.arguments[1:]))
+    return _out_of_sight(run, call)
 
 
 def _out_of_sight(run: Run, call: Call) -> Value:

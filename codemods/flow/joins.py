@@ -9,7 +9,7 @@ from codemods.devices.terms import DeviceKind
 from codemods.flow.escapes import UNSEEN, escape, pin
 from codemods.flow.heap import REMOVED, Value
 from codemods.flow.operations import CHOOSE, OUTLASTS
-from codemods.flow.placement import NOWHERE, Device, Flag, Place, choose
+from codemods.flow.placement import LOST, NOWHERE, Device, Flag, Place, choose
 from codemods.flow.run import Run
 from codemods.flow.tracing import meet
 from codemods.flow.values import (
@@ -102,7 +102,8 @@ def _join_alike(run: Run, a: Value, b: Value) -> Value | None:
     if type(a) is Unknown and type(b) is Unknown and not a.written and not b.written:
         return _join_unknowns(a, b)
     if type(a) is Place and type(b) is Place:
-        return join_places(run, a, b)
+        # On the path that does not lose sight of a module, it is still where it was.
+        return b if a is LOST else a if b is LOST else join_places(run, a, b)
     if type(a) is Device and type(b) is Device:
         return _join_devices(run, a, b)
     if type(a) is Flag and type(b) is Flag:

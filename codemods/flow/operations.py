@@ -86,6 +86,8 @@ MEETS: Operation[Callable[["Run", Any, "Place", ast.expr | None], None]] = Opera
 
 # A call has given an object: the callee, the result, and the time at which the call began.
 CALL_RETURNED: Event[Callable[["Run", ast.Call, Value, Value, int], None]] = Event()
+# A method that only raises has been called: a subclass that is out of sight does the work.
+ABSTRACT_CALLED: Event[Callable[["Run", Value, "Call"], None]] = Event()
 FUNCTION_RETURNS: Event[Callable[["Run", Value], None]] = Event()
 # A statement of a constructor has ended; and the whole, with whether its caller is made up.
 CONSTRUCTOR_STEPPED: Event[Callable[["Run", Any, ast.stmt], None]] = Event()

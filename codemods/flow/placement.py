@@ -68,6 +68,7 @@ class Place(Value):
 
 CPU = Place(CPU_DEVICE)
 NOWHERE = Place(UNKNOWN_DEVICE)
+LOST = Place(UNKNOWN_DEVICE)  # of a module that code which is out of sight may have moved
 
 
 def choose(flag: Flag, taken: Device, otherwise: Device) -> Device:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from codemods.devices.solver import Relation, relation, with_a_gpu
 from codemods.devices.terms import FIRST_GPU, DeviceKind, Input, Named
@@ -10,7 +11,7 @@ from codemods.flow.facts import GpuClash
 from codemods.flow.heap import Cell, Value
 from codemods.flow.joins import default_among, join_all
 from codemods.flow.operations import AS_TENSOR, MEETS
-from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Place
+from codemods.flow.placement import CPU, CPU_DEVICE, NOWHERE, Device, Place
 from codemods.flow.run import Run
 from codemods.flow.tracing import conflict, meet, meet_unknown, mix, note_mutation, prove_tensor
 from codemods.flow.values import (
@@ -58,19 +59,27 @@ def operand_tensor(run: Run, value: Value, node: ast.expr) -> Tensor | None:
 
 
 def _on_device_among(run: Run, choice: OneOf, node: ast.expr, *, is_sure: bool) -> Tensor | None:
-    """Where some path gives a tensor on a device, and no path can give one on the CPU."""
-    found = []
+    """Where some path gives a tensor on a device, and none is known to give one on the CPU."""
+    found, is_partly = [], False
     for option in options(choice):
-        is_input = type(option) is Unknown and option.is_input
         tensor = operand_tensor(run, option, node)
-        if tensor is None and is_sure and type(option) is Unknown and is_input:
+        if tensor is None and is_sure and type(option) is Unknown and option.is_input:
             tensor = _suspect(run, option, node)
         if tensor and tensor.place.device.is_gpu:
             found.append(tensor)
-        elif not is_input and type(option) is not Const:  # such as the 0 that a sum starts from
+        elif type(option) is Unknown:
+            is_partly = True
+        elif type(option) is not Const:  # such as the 0 that a sum starts from
             return None
     joined = join_all(run, found)
-    return joined if type(joined) is Tensor else None
+    if type(joined) is not Tensor:
+        return None
+    if not is_partly:
+        return joined
+    # No name is known to give the device on every path.
+    is_given = joined.place.device.evidence is DeviceKind.FOLLOWED
+    device = Device(run.new_term(node), DeviceKind.FOLLOWED if is_given else DeviceKind.PRESUMED)
+    return replace(joined, place=Place(device, joined.place.site))
 
 
 @AS_TENSOR.of(OneOf)

@@ -212,7 +212,10 @@ def conflict(
     waypoints = tensor.waypoints
     if other.device.evidence is DeviceKind.FOLLOWED:
         # What is sent to the CPU on purpose, or used in a constructor, meets CPU arguments.
-        kept = [w for w in waypoints if w.root.stop is Stop.COPIED or run.constructing]
+        is_argument = other.device.kind is DeviceKind.FOLLOWED
+        kept = [
+            w for w in waypoints if (is_argument and w.root.stop is Stop.COPIED) or run.constructing
+        ]
         pin(run, kept, node, NEEDS_CPU)
         waypoints = tuple(w for w in waypoints if w not in kept)
     if _runs_on_cpu(run.frame.home.receiver):  # what was passed in is at fault

@@ -1,16 +1,19 @@
 """Guesses about callees that no model knows, from what they are called."""
 
 import ast
-import re
 
 from codemods.flow.answers import answer, callers_value, first_fed, follows_caller, holds_samples
 from codemods.flow.escapes import harmless_call, unknown_call
 from codemods.flow.heap import Value
 from codemods.flow.library import UNKNOWN_CALLED, names
 from codemods.flow.loads import load_of
+from codemods.flow.operations import ABSTRACT_CALLED
 from codemods.flow.run import Call, Run
+from codemods.flow.tensors import clash
+from codemods.flow.tracing import is_made_on_cpu
 from codemods.flow.values import (
     HELD,
+    NONE,
     NUMBER,
     ON_CALLERS_DEVICE,
     External,
@@ -21,11 +24,9 @@ from codemods.flow.values import (
 )
 from codemods.models.torch import tables
 from codemods.models.torch.layers import apply_moved, apply_presumed
+from codemods.models.torch.values import Module
 from codemods.source.syntax import last_name
 
-_NETWORK_NAME = re.compile(
-    r"(?i)(model|net(work)?|module|decoder|encoder|layer|block|backbone|head)\d*$"
-)
 _OF_A_NETWORK = ("parameters", "named_parameters", "buffers", "named_buffers", "state_dict")
 _SAMPLING = ("forward", "log_prob", "rsample", "sample")
 _PROGRESS_BARS = ("tqdm", "tqdm_notebook", "track", "progress_bar", "progressbar", "alive_it")
@@ -47,11 +48,27 @@ def _guess(run: Run, callee: Value, method: str | None, call: Call) -> Value | N
     name = call.node.func if isinstance(call.node, ast.Call) else None
     if isinstance(name, ast.Attribute) and name.attr == "forward":
         name = name.value
-    if isinstance(name, ast.Call) or not _NETWORK_NAME.search(last_name(name)):
+    if isinstance(name, ast.Call) or not tables.NETWORK_NAME.search(last_name(name)):
         return _given_callee(run, callee, method, call)
+    if (
+        not run.constructing
+        and _is_part_of_self(call.node)
+        and load_of(callee, 0) & ON_CALLERS_DEVICE
+    ):
+        _feed(run, run.frame.home.receiver or NONE, call)
     result = apply_presumed(run, call)
     unknown_call(run, call, callee)
     return result or _given_callee(run, callee, method, call) or Unknown()
+
+
+@ABSTRACT_CALLED.listen
+def _feed(run: Run, module: Value, call: Call) -> None:
+    """The first input of a module's network meets weights that are where the module is."""
+    first = next(iter(call.values()), NONE)
+    if type(module) is Module and type(first) is Tensor and first.rank and is_made_on_cpu(first):
+        place = place_of(module)
+        if place.device.is_gpu and first.parts is None:
+            clash(run, call.node, first, place)
 
 
 def _library_function(run: Run, name: str, call: Call) -> Value | None:

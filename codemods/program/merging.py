@@ -49,7 +49,8 @@ def merged(entries: Sequence[Entry]) -> Facts:
 
 
 def _uses_a_gpu(entry: Entry) -> bool:
-    return "device_choices" in entry.found or "cuda_uses" in entry.found
+    named = (*entry.found.get("device_choices", ()), *entry.found.get("cuda_uses", ()))
+    return any(each.site.path == entry.path for each in named)
 
 
 def _speaks_for(script: Entry, definition: Site) -> bool:

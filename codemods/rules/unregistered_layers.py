@@ -4,18 +4,22 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from codemods.devices.terms import DeviceKind
 from codemods.edits import CannotEdit, Edit, expressions, statements, style
 from codemods.edits.splice import splice
 from codemods.findings import Category, Finding
+from codemods.fixes.callers import OutOfSight
 from codemods.flow.facts import PlainContainer
+from codemods.flow.waypoints import Note
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.stranded import gravest_stranded, stranded_modules
 from codemods.rules.support.wording import evidence
-from codemods.source import Project, Source
+from codemods.source import Project, Site, Source
 from codemods.source.bindings import resolve
 from codemods.source.syntax import dotted, last_name
 
 _UNSAFE = "the layers gain `state_dict` keys, get trained, and follow `eval()`"
+_PLACING = ("to", "cuda", "add_module", "setattr")
 _METHODS = {
     "ModuleList": ("append", "extend", "insert"),
     "ModuleDict": ("items", "keys", "values", "update", "pop", "clear"),
@@ -29,22 +33,49 @@ _RESERVED_KEYS = frozenset(
 
 def check(context: Context) -> Iterator[Finding]:
     held = [(each.container, each) for each in stranded_modules(context) if each.container]
-    for site, group in group_by(held, lambda pair: pair[0].store).items():
+    failing = group_by(held, lambda pair: pair[0].store)
+    for site, group in failing.items():
         conflict = gravest_stranded([each for _, each in group]).conflict
-        source, target = context.source(site), context.node(site, ast.Attribute)
-        if target is None:
-            continue
-        edits = partial(_register, context.project, source, target, [each for each, _ in group])
+        category = context.category(conflict.device, site) or Category.LATENT
+        notes = evidence(context.project, conflict)
+        yield from _finding(context, category, [each for each, _ in group], notes)
+    for site, seen in group_by(context.facts.hidden_layers, lambda each: each.store).items():
+        is_open = site not in failing and not context.programs.has_default_device(site.path)
+        if is_open and context.category(DeviceKind.FOLLOWED, site) and (use := _use(context, site)):
+            yield from _finding(context, Category.LATENT, seen, [Note(use, "they are used here")])
+
+
+def _use(context: Context, store: Site) -> Site | None:
+    """A read in another method, unless some code that names the container may place its layers."""
+    source, target = context.source(store), context.node(store, ast.Attribute)
+    if target is None:
+        return None
+    try:
+        mentions = list(context.callers.mentions(target.attr))
+    except OutOfSight:
+        return None
+    homes = [(each, node, each.definitions_around(node)[:1]) for each, node in mentions]
+    for each, _, home in homes:
+        if any(each.spelling(name, home[0] if home else each.tree) for name in _PLACING):
+            return None
+    own = source.definitions_around(target)
+    reads = (node for each, node, home in homes if each is source and home != own[:1])
+    return next(
+        (source.site(n) for n in reads if source.site(own[-1]).contains(source.site(n))), None
+    )
+
+
+def _finding(
+    context: Context, category: Category, seen: list[PlainContainer], notes: list[Note]
+) -> Iterator[Finding]:
+    site = seen[0].store
+    if target := context.node(site, ast.Attribute):
+        edits = partial(_register, context.project, context.source(site), target, seen)
         fix, advice = attempt(f"Register the layers of `{target.attr}`", edits, _UNSAFE)
-        yield Finding(
-            context.category(conflict.device, site) or Category.LATENT,
-            site,
-            target.attr,
-            f"`{target.attr}` is a plain container, so its layers are neither moved nor trained",
-            tuple(evidence(context.project, conflict)),
-            fix,
-            advice,
+        message = (
+            f"`{target.attr}` is a plain container, so its layers are neither moved nor trained"
         )
+        yield Finding(category, site, target.attr, message, tuple(notes), fix, advice)
 
 
 def _register(

@@ -9,7 +9,7 @@ from codemods.flow.run import Call, Run
 from codemods.flow.spelling import scope_here, spellings
 from codemods.flow.tensors import clash, tensor_of
 from codemods.flow.tracing import note_mutation
-from codemods.flow.values import NONE, Const, Seq, Tensor, Unknown, leaves
+from codemods.flow.values import NONE, Const, Seq, Tensor, Unknown, leaves, options
 from codemods.models.torch.layers import as_state, build_layer
 from codemods.models.torch.moves import place_modules
 from codemods.models.torch.structure import family, modules_in, weights_place
@@ -41,13 +41,21 @@ def _start_group(run: Run, call: Call) -> Value:
 @function(*(f"torch.distributed.{name}" for name in COLLECTIVES))
 def _collective(run: Run, call: Call) -> Value:
     started, run.effects.uses_state = run.state(_Group).nccl, True
-    if started is None or "group" in call.keywords or len(call.arguments) > 2 or call.rest_keywords:
+    has_own_group = "group" in call.keywords or len(call.arguments) > 2 or call.rest_keywords
+    place = Place(_own_gpu(run), started) if started else _place_on_other_path(run, call)
+    if place is None or has_own_group:
         return harmless_call(run, call)
     for leaf in (leaf for value in call.values() for leaf in leaves(value, 1)):
         if (tensor := tensor_of(run, leaf)) and tensor.place.device.is_cpu and not tensor.parts:
             note_mutation(tensor)
-            clash(run, call.node, tensor, Place(_own_gpu(run), started))
+            clash(run, call.node, tensor, place)
     return Unknown()
+
+
+def _place_on_other_path(run: Run, call: Call) -> Place | None:
+    """One backend serves both paths, so if one hands it a GPU tensor, that is what it takes."""
+    tensors = (tensor_of(run, each) for each in options(call.get(0, "tensor") or NONE))
+    return next((each.place for each in tensors if each and each.place.device.is_gpu), None)
 
 
 @function("torch.nn.parallel.DistributedDataParallel")

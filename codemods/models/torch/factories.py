@@ -1,6 +1,7 @@
 """Calls that make a new tensor."""
 
 import ast
+import re
 from dataclasses import replace
 
 from codemods.flow.device_values import as_device, put_on
@@ -17,7 +18,6 @@ from codemods.flow.tracing import origin
 from codemods.flow.values import (
     ARRAY,
     DATA,
-    FLOAT32,
     NONE,
     NUMBER,
     SHAPE,
@@ -35,6 +35,7 @@ from codemods.models.torch.operators import Operator, Rank
 from codemods.models.torch.values import ANY_TYPE, TensorType
 from codemods.source.syntax import last_name, parameters
 
+_INTEGER_TYPE = re.compile(r"u?int\d*|long|short|bool")
 _COUNTED = ("arange", "eye", "linspace", "randperm")  # all of whose arguments are numbers
 
 
@@ -92,9 +93,15 @@ def factory(run: Run, operator: Operator, call: Call) -> Value:
         )
     tensor = _made(run, call, device, run.default_place, rank)
     tensor.scalar = rank == 0
+    return _typed(tensor, call, is_float=name in tables.FLOAT_FACTORIES)
+
+
+def _typed(tensor: Tensor, call: Call, *, is_float: bool) -> Tensor:
+    """`is_float`: unless the call names a dtype. A computed one is a float type, as a rule."""
+    if dtype := call.node_of(None, "dtype"):
+        is_float = not _INTEGER_TYPE.fullmatch(last_name(dtype))
     for waypoint in tensor.waypoints:
-        dtype = call.keywords.get("dtype")
-        waypoint.is_float = dtype is FLOAT32 or (dtype is None and name in tables.FLOAT_FACTORIES)
+        waypoint.is_float = is_float
     return tensor
 
 
@@ -115,7 +122,8 @@ def _from_data(run: Run, name: str, call: Call, device: Device | None) -> Value:
     )
     tensor = _made(run, call, device, run.default_place if is_host_data else NOWHERE, _depth(data))
     tensor.scalar = data is NUMBER or type(data) is Const
-    return tensor
+    constants = (leaf.value for leaf in leaves(data) if type(leaf) is Const)
+    return _typed(tensor, call, is_float=float in map(type, constants))
 
 
 def _may_be_a_given_tensor(run: Run, call: Call, data: Value) -> bool:
@@ -172,5 +180,6 @@ def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
         return Tensor(put_on(run, call.node, device), max(rank, 1))
     if kind.device is CPU_DEVICE and isinstance(call.node, ast.Call):
         place = NOWHERE if first and tensor_of(run, first) and not is_size else run.default_place
-        return Tensor(place, max(rank, 1), origin(run, call.node) if place is CPU else ())
+        tensor = Tensor(place, max(rank, 1), origin(run, call.node) if place is CPU else ())
+        return _typed(tensor, call, is_float=last_name(call.node) in ("FloatTensor", "Tensor"))
     return Tensor(put_on(run, call.node, kind.device), max(rank, 1))

@@ -35,8 +35,16 @@ from codemods.models.torch import tables
 from codemods.models.torch.factories import requested_device
 from codemods.models.torch.functions import loss
 from codemods.models.torch.moves import note_hazard, place_modules
-from codemods.models.torch.structure import family, modules_in, touch, touch_family, weights_place
+from codemods.models.torch.structure import (
+    family,
+    modules_in,
+    pending_moves,
+    touch,
+    touch_family,
+    weights_place,
+)
 from codemods.models.torch.values import BUFFER, CHILDREN, History, Layer, Mark, Module
+from codemods.source.syntax import last_name
 
 # The children of a third-party network, taken together: some of them have weights.
 CHILD_OF_NETWORK = "children"
@@ -170,9 +178,13 @@ def _child(run: Run, module: Module, key: Value, node: ast.expr) -> Value:
 
 
 def foreign_network(run: Run, name: str, call: Call) -> Value:
-    if call.rest_keywords is not None or any(k in call.keywords for k in tables.PLACING_KEYWORDS):
+    place, placing = run.default_place, set(tables.PLACING_KEYWORDS).intersection(call.keywords)
+    # A map to one device is a move. Any other may add hooks that move the inputs.
+    if placing == {"device_map"} and type(device := call.keywords["device_map"]) is Device:
+        place, placing = put_on(run, call.node, device), set()
+    if placing or call.rest_keywords is not None:
         return unknown_call(run, call)
-    return Module(None, Layer.FOREIGN, name, run.site(call.node), run.default_place)
+    return Module(None, Layer.FOREIGN, name, run.site(call.node), place)
 
 
 def as_state(module: Module, tensor: Tensor) -> Tensor:
@@ -207,6 +219,9 @@ def apply_layer(run: Run, module: Module, call: Call) -> Value:
     if module.name == CHILD_OF_NETWORK and call.arguments:
         inputs = [as_state(module, Tensor(place_of(module), 1)), call.arguments[0]]
         return Tensor(combine(run, call.node, inputs, strict=False).place, 2, parts=Cell())
+    is_moved = any(module in move.receivers for move in pending_moves(module))
+    if not module.name and (is_moved or tables.NETWORK_NAME.search(last_name(call.node))):
+        return apply_moved(run, weights_place(module), call)  # a part of a third-party network
     return apply_unseen(run, weights_place(module), call)
 
 

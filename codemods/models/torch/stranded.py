@@ -8,11 +8,22 @@ from codemods.flow.definitions import Method
 from codemods.flow.escapes import NEEDS_CPU
 from codemods.flow.facts import PlainContainer, StrandedModule
 from codemods.flow.heap import Value, tick
+from codemods.flow.library import HANDED_OVER
 from codemods.flow.operations import CALL_RETURNED, FUNCTION_RETURNS, MEETS, RUN_ENDED
 from codemods.flow.placement import CPU, Place
 from codemods.flow.run import Run
 from codemods.flow.tracing import add_waypoint, meeting, note_return
-from codemods.flow.values import Instance, OneOf, Seq, Table, contents, leaves, options, place_of
+from codemods.flow.values import (
+    Instance,
+    OneOf,
+    Seq,
+    Table,
+    Unknown,
+    contents,
+    leaves,
+    options,
+    place_of,
+)
 from codemods.flow.waypoints import Holds, Note, Stop
 from codemods.models.torch.structure import family, members, modules_in, state_places
 from codemods.models.torch.values import PLAIN_CONTAINER, Handle, History, Layer, Module, Weight
@@ -126,6 +137,26 @@ def _plain_container(run: Run, layer: Module) -> PlainContainer | None:
                     if isinstance(container, Seq | Table) and layer in family(*inside):
                         return _describe(module, container, site)
     return None
+
+
+@HANDED_OVER.listen
+def _note_hidden_layers(run: Run, module: Instance, place: Place) -> None:
+    """The constructor has built layers that its user's move of the module does not reach."""
+    assert isinstance(module, Module)
+    registered = family(module)
+    for name, site in module.marks(PLAIN_CONTAINER).items():
+        container = module.slots.get(name, module)
+        for layer in leaves(container) if isinstance(container, Seq | Table) else ():
+            if type(layer) is not Module or layer.lost or not place_of(layer).device.is_cpu:
+                continue
+            if any(_may_have_weights(each) and each not in registered for each in family(layer)):
+                assert isinstance(container, Seq | Table)
+                run.facts.hidden_layers.append(_describe(module, container, site))
+
+
+def _may_have_weights(layer: Module) -> bool:
+    is_list_of_unknowns = layer.layer is Layer.CONTAINER and Unknown in map(type, members(layer))
+    return is_list_of_unknowns or layer.layer in (Layer.WEIGHTED, Layer.METRIC)
 
 
 def _describe(holder: Module, container: Seq | Table, store: Site) -> PlainContainer:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from codemods.devices.terms import Input
 from codemods.flow.heap import Value, tick
 from codemods.flow.operations import ESCAPE, OBSERVE, SPELL
-from codemods.flow.placement import NOWHERE, UNKNOWN_DEVICE, Place
+from codemods.flow.placement import LOST, NOWHERE, UNKNOWN_DEVICE, Place
 from codemods.flow.run import Run
 from codemods.flow.spelling import spelled
 from codemods.flow.summaries import opened
@@ -129,7 +129,7 @@ def _lose(run: Run, module: Module) -> None:
     module.changes.append((tick(), None))
     if type(place_of(module).device.term) is Input:  # wherever it is now, its user put it there
         return
-    run.heap.set(module, PLACE, NOWHERE)
+    run.heap.set(module, PLACE, LOST)
     for name, value in buffers(module):
         for buffer in options(value):
             if type(buffer) is Tensor:

@@ -1,5 +1,7 @@
 """What ATen's schemas do not say of torch, as data. Tests hold it to the installed torch."""
 
+import re
+
 from codemods.flow.library import names
 
 # Layers of torch.nn.
@@ -127,6 +129,10 @@ READ_ONLY_METHODS = names("""
     add_graph add_histogram add_image add_images add_scalar debug error format info log
     set_description set_postfix warning watch write
 """)
+# What people call a network, or a part of one.
+NETWORK_NAME = re.compile(
+    r"(?i)(model|net(work)?|module|decoder|encoder|layer|block|backbone|head|classifier)\d*$"
+)
 # The inputs that Hugging Face's networks take.
 NETWORK_INPUTS = names("attention_mask decoder_input_ids input_ids labels position_ids")
 # Decorators that leave a function's arguments and results alone.
