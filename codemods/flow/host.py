@@ -7,6 +7,7 @@ from codemods.devices.terms import DeviceKind
 from codemods.flow.escapes import NEEDS_CPU, observe
 from codemods.flow.facts import HostUse
 from codemods.flow.heap import Value
+from codemods.flow.operations import CONFLICTED
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import tensor_of
 from codemods.flow.values import Seq, Tensor, Unknown, contents, options
@@ -37,6 +38,11 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
         kind, placed = DeviceKind.UNKNOWN, None
     else:
         kind, placed = on_device.device.evidence, on_device.site
+        for listener in CONFLICTED:
+            listener(run, on_device)
+    is_on_cpu = bool(tensors) and all(tensor.place.device.is_cpu for tensor in tensors)
+    if is_on_cpu and run.unseen_caller and len(run.calls) > 1:
+        run.facts.meant_for_cpu.append(run.site(operand))
     if items:
         operands = (run.site(operand), *_arguments_behind(run, operand, value))
         run.facts.host_uses.append(HostUse(run.site(node), operands, holds, kind, placed))

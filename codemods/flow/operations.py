@@ -96,7 +96,7 @@ CONSTRUCTOR_ENDED: Event[Callable[["Run", Any, bool], None]] = Event()
 BATCH_BOUND: Event[Callable[["Run", ast.expr, Value, Value], None]] = Event()
 # With the time at which it began, and whether it surely had a round.
 LOOP_ENDED: Event[Callable[["Run", ast.stmt, int, bool], None]] = Event()
-# A CPU value has met one on this device.
+# A value on this device has met one on the CPU, or is needed there.
 CONFLICTED: Event[Callable[["Run", "Place"], None]] = Event()
 # A module outside the project is imported at the top of a file.
 IMPORTED: Event[Callable[["Run", ast.stmt, str], None]] = Event()

@@ -24,13 +24,11 @@ def merged(entries: Sequence[Entry]) -> Facts:
     # A library's own calls, whose arguments are made up too, do not speak for its users.
     scripts = (entry for entry in entries if entry.definition is None)
     by_script = {site for each in scripts for site in each.reached if _speaks_for(each, site)}
-    undecided = _undecided(entries)
     counted = [
         entry
         for entry in entries
         if entry.definition not in in_context
         or (entry.definition not in by_script and entry.name[:1] != "_" and _has_a_fault(entry))
-        or any(each.site in undecided for each in entry.found.get("conflicts", ()))
     ]
     by_definition = {entry.definition: entry for entry in entries}
     seen = {entry.definition for entry in counted}
@@ -39,12 +37,15 @@ def merged(entries: Sequence[Entry]) -> Facts:
         seen.update(fresh)
         counted += (by_definition[site] for site in fresh if site in by_definition)
     facts, setting_up = Facts(), _only_for_construction(entries)
+    undecided = _undecided(entries)
     for entry in entries:
         for name, found in entry.found.items():
             if name in _FAULTS and entry.definition in setting_up:
                 found = [each for each in found if not _is_of_unseen_caller(entry, each)]
             if entry.definition in seen or name in _HOLD_IN_ANY_CONTEXT:
                 getattr(facts, name).extend(found)
+            elif name == "conflicts":  # what the real callers leave open
+                facts.conflicts += (each for each in found if each.site in undecided)
     return facts
 
 

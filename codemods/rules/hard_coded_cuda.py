@@ -16,7 +16,7 @@ from codemods.flow.facts import DeviceChoice
 from codemods.flow.waypoints import Note, Spelling, Via
 from codemods.rules.rule import Context, Rule, attempt, group_by
 from codemods.rules.support.wording import code
-from codemods.source import Site, signs
+from codemods.source import Site, SourceError, signs
 from codemods.source.bindings import binders
 from codemods.source.signs import VISIBLE_DEVICES
 from codemods.source.syntax import parameters
@@ -112,6 +112,11 @@ class _Conversion:
     def _check_agreement(self) -> None:
         if any(site.path in self.files for site in self.context.facts.selects_gpu):
             raise CannotEdit("the program selects a current GPU, which `.cuda()` follows")
+        for path in sorted(self.files.intersection(self.context.project.mentioning("cuda"))):
+            try:
+                self.context.project.source(path)
+            except SourceError:
+                raise CannotEdit(f"{path} cannot be read, and would keep its CUDA calls") from None
         other = next((s for s in (*self.sites, *self.staying) if not s.means_first_gpu), None)
         if other is not None:
             raise CannotEdit(f"{other.described} picks a GPU by its number")
@@ -251,7 +256,8 @@ RULE = Rule(
         or `Test*` class with test methods that no code refers to.
         Inside a module's methods the fix follows the input or the weights. Where no device is
         chosen, it adds the usual line. All the sites of one program are one fix, which is withheld
-        if any of them could end up on another device than the rest. It is unsafe if it would probe
+        if any of them could end up on another device than the rest, or if a file of the program
+        that mentions CUDA cannot be read. It is unsafe if it would probe
         CUDA before `CUDA_VISIBLE_DEVICES` is set, or before the program forks.
     """,
     before="""

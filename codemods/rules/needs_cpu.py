@@ -21,7 +21,13 @@ from codemods.source.syntax import assigned_names, dotted, last_name
 
 def check(context: Context) -> Iterator[Finding]:
     uses = context.facts.host_uses
-    faulty = [use for use in uses if use.device is not DeviceKind.UNKNOWN]
+    meant = set(context.facts.meant_for_cpu)
+    faulty = [
+        use
+        for use in uses
+        if use.device is not DeviceKind.UNKNOWN
+        and not (use.device is DeviceKind.FOLLOWED and use.operands[0] in meant)
+    ]
     if not faulty:
         return
     visits = group_by(((site, use) for use in uses for site in use.operands), lambda pair: pair[0])

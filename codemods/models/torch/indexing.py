@@ -13,7 +13,7 @@ from codemods.flow.host import needs_cpu
 from codemods.flow.operations import ITEM, SET_ITEM
 from codemods.flow.run import Run
 from codemods.flow.tensors import clash, derived, tensor_of
-from codemods.flow.tracing import is_fresh, note_mutation
+from codemods.flow.tracing import is_at_home, is_fresh, note_mutation
 from codemods.flow.values import (
     ARRAY,
     DATA,
@@ -71,7 +71,9 @@ def _index(run: Run, tensor: Tensor, key: Value, node: ast.expr) -> Value:
     for found in indices:
         if tensor.place.device.is_cpu and found.place.device.is_gpu and found.rank:
             if is_fresh(tensor) and tensor.owner is None:
-                if found.place.device.kind is not DeviceKind.FOLLOWED or tensor.waypoints:
+                # A table from elsewhere says that the function is meant for indices on the CPU.
+                is_own = any(run.in_module_method or is_at_home(run, w) for w in tensor.waypoints)
+                if found.place.device.kind is not DeviceKind.FOLLOWED or is_own:
                     needs_cpu(run, node, _index_node(node, parts, found), found)
                 continue
             clash(run, node, tensor, found.place)
