@@ -26,9 +26,9 @@ class Labels:
         return min(there, key=lambda row: row.get("rule") != finding["rule"], default=None)
 
     def of_hunk(self, repo: str, hunk: Hunk) -> Row | None:
-        """To within a line, since a diff may put an insertion on either side of a blank one."""
+        """By rule, and to within a line: a diff may put an insertion beside a blank one."""
         for row in self.rows:
-            if row["repo"] == repo and row["category"] == HUNK:
+            if row["repo"] == repo and row["category"] == HUNK and row["rule"] in hunk.rules:
                 path, line = place_of(row)
                 if path == hunk.path and hunk.line - 1 <= line <= hunk.end_line + 1:
                     return row

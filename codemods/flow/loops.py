@@ -147,7 +147,8 @@ def _loop(
     run.unrolling -= len(starts) > 1
     earlier = run.heap.overwritten(mark)
     _forget_counts(run, earlier)
-    _doubt_new_tensors(run, mark, earlier, at_least_once=at_least_once)
+    if not at_least_once:
+        _doubt_new_tensors(run, mark, earlier)
     if not run.is_repeating and _carries_over(node, earlier):
         run.is_repeating = True
         _round(run, node, starts[-1])
@@ -187,15 +188,11 @@ def _forget_counts(run: Run, earlier: Changes) -> None:
             run.heap.set(cell, key, widened(new) if new is not NONE else join(run, old, new))
 
 
-def _doubt_new_tensors(run: Run, mark: int, earlier: Changes, *, at_least_once: bool) -> None:
-    """Without a round, what the loop fills is no tensor and names no device.
-
-    For an attribute that holds in any case: it outlives a notebook's cell that is skipped.
-    """
+def _doubt_new_tensors(run: Run, mark: int, earlier: Changes) -> None:
+    """After no round, a variable that the loop has filled is no tensor, and names no device."""
     for (cell, key), new in run.heap.changes(mark).items():
         was_tensor = type(earlier.get((cell, key))) is Tensor
-        is_sure = was_tensor or (at_least_once and not isinstance(cell, Instance))
-        if type(new) is Tensor and new.place.device.is_gpu and not is_sure:
+        if type(new) is Tensor and new.place.device.is_gpu and not was_tensor:
             run.heap.restore(cell, key, replace(new, varies=True))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any, cast
 
-from codemods.flow.classes import body, lineage
+from codemods.flow.classes import assignments_later, body, lineage
 from codemods.flow.definitions import Class, Frame, Function, Global, Imported, Namespace
 from codemods.flow.heap import Cell, Value, tick
 from codemods.flow.imports import resolve
@@ -125,7 +125,16 @@ def _through(run: Run, text: str, value: Value, time: int, dots: int) -> Iterato
     elif type(value) not in _HOLD_NO_DEVICE:
         yield from SPELL[type(value)](run, text, value, time)
         for suffix, member in _members(run, value, time) if dots else ():
-            yield from _through(run, text + suffix, member, time, dots - 1)
+            if text == "self" or not _is_left_by_a_call(run, value, suffix[1:], member):
+                yield from _through(run, text + suffix, member, time, dots - 1)
+
+
+def _is_left_by_a_call(run: Run, owner: Value, name: str, member: Value) -> bool:
+    """Such as the last loss, which is no tensor until that method has run."""
+    if type(member) is not Tensor or not isinstance(owner, Instance) or owner.cls is None:
+        return False
+    later = (each for cls in lineage(run, owner.cls).classes for each in assignments_later(cls))
+    return any(assigned == name for assigned, _, _ in later)
 
 
 def _members(run: Run, value: Value, time: int) -> Iterator[tuple[str, Value]]:
