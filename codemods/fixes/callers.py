@@ -58,10 +58,19 @@ class Callers:
             return False
         if isinstance(node, ast.ClassDef) and node.decorator_list:
             return False
+        if self._is_exported(definition.path, node):
+            return False
         if node.name not in self._names:  # many classes have a method of one name
             mentions = self._under_any_alias(node.name)
             self._names[node.name] = all(self._is_accounted_for(*each) for each in mentions)
         return self._names[node.name]
+
+    def _is_exported(self, path: str, node: Definition) -> bool:
+        """Whether a package takes it in with `import *`, which does not spell its name."""
+        imports = self._project.imports
+        packages = (each for each in imports.importers_of(path) if each.endswith("__init__.py"))
+        is_offered = node.col_offset == 0 and not node.name.startswith("_")
+        return is_offered and any(imports.may_take(each, node.name) for each in packages)
 
     def _under_any_alias(self, name: str) -> Iterator[tuple[Source, ast.AST]]:
         names = [name]

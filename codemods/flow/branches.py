@@ -142,10 +142,23 @@ def merge(run: Run, outcomes: Sequence[Changes], started: int, *, exits: bool = 
         if key is ITEMS and isinstance(cell, Seq):
             _merge_items(run, cell, known)
             continue
+        if key is MORE and type(old) is Many:
+            heap.restore(cell, key, _merge_additions(run, old, known))
+            continue
         value = join_all(run, known)
         if len(known) < len(values) and type(key) is not tuple and type(value) is not Maybe:
             value = Maybe(value)
         heap.restore(cell, key, value)
+
+
+def _merge_additions(run: Run, old: Many, versions: Sequence[Value]) -> Value:
+    """Where each path adds one tensor, the container gains one of them, not all."""
+    added = [
+        [v for v in many.values if v not in old.values] for many in versions if type(many) is Many
+    ]
+    if all(len(row) == 1 and type(row[0]) is Tensor for row in added):
+        return Many((*old.values, join_all(run, (row[0] for row in added))))
+    return join_all(run, versions)
 
 
 def _merge_items(run: Run, sequence: Seq, versions: Sequence[Value]) -> None:

@@ -13,6 +13,7 @@ from codemods.flow.operations import EVALUATE, TRUTH
 from codemods.flow.operators import compare_values
 from codemods.flow.placement import CUDA_AVAILABLE, SEVERAL_GPUS, Device, Flag, is_gpu_flag
 from codemods.flow.run import Mode, Run
+from codemods.flow.type_tests import TypeOf, has_type
 from codemods.flow.values import (
     FALSE,
     GPU_COUNT,
@@ -145,6 +146,8 @@ def _comparison(run: Run, node: ast.Compare) -> Value:
 
 
 def _equality(run: Run, node: ast.Compare, left: Value, right: Value) -> Value | None:
+    if type(left) is TypeOf and type(right) is not TypeOf:
+        return has_type(run, left, right)
     if type(left) is Flag and type(right) is Const:
         return left if right.value else left.negated()
     if type(left) is Unknown and type(right) is Const and isinstance(right.value, bool):

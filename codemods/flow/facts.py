@@ -219,7 +219,8 @@ class Facts:
     sets_default_device: list[Site] = field(default_factory=list)
     cut_short: list[Note] = field(default_factory=list)
     undecided_meetings: list[Site] = field(default_factory=list)  # of a CPU value and an unknown
-    meant_for_cpu: list[Site] = field(default_factory=list)  # a library's own call keeps it there
+    # Operands and functions that a library's own calls keep on the CPU.
+    meant_for_cpu: list[Site] = field(default_factory=list)
     hidden_layers: list[PlainContainer] = field(default_factory=list)  # that no move can reach
     legacy_calls: list[LegacyCall] = field(default_factory=list)
     container_moves: list[ContainerMove] = field(default_factory=list)

@@ -30,6 +30,7 @@ from codemods.flow.values import (
     Instance,
     Load,
     Seq,
+    Tensor,
     Unknown,
     options,
     present,
@@ -73,6 +74,8 @@ _MAX_RECURSION = 3
 def _call(run: Run, function: Function, call: Call) -> Value:
     if not run.constructing:
         run.entry.used.add(function.site)
+    if run.unseen_caller and function.site.path == run.frame.path and _is_given_copies(call):
+        run.facts.meant_for_cpu.append(function.site)
     is_wrapped = not function.is_bare and bool(_wrappers(run, function))
     follow = _call_wrapped if is_wrapped else specialise
     # A closure has no summary, and an edit to a script has to suit what the script really does.
@@ -98,6 +101,12 @@ def _call(run: Run, function: Function, call: Call) -> Value:
         return follow(run, function, call)
     application.is_exact &= not is_wrapped
     return application.apply()
+
+
+def _is_given_copies(call: Call) -> bool:
+    """Whether all the tensors that go in are on the CPU, and one was put there on purpose."""
+    places = [each.place for each in call.values() if type(each) is Tensor]
+    return any(place.site for place in places) and all(place.device.is_cpu for place in places)
 
 
 def _need_of_load(run: Run, load: Load) -> Need | None:

@@ -1,9 +1,13 @@
-"""`isinstance`, where the analysis knows the answer."""
+"""`isinstance` and comparisons of types, where the analysis knows the answer."""
+
+import ast
+from dataclasses import dataclass
 
 from codemods.flow.classes import UNKNOWN_BASE, lineage
 from codemods.flow.definitions import Class
 from codemods.flow.heap import Value
 from codemods.flow.library import TYPE_NAMES
+from codemods.flow.operations import ATTRIBUTE, COPY
 from codemods.flow.run import Run
 from codemods.flow.summaries import note_type_test
 from codemods.flow.tensors import tensor_of
@@ -23,6 +27,32 @@ from codemods.flow.values import (
     contents,
 )
 from codemods.flow.waypoints import Holds
+
+
+@dataclass(slots=True, eq=False)
+class TypeOf(Value):
+    """`type(value)`, or its name."""
+
+    value: Value
+
+
+@ATTRIBUTE.of(TypeOf)
+def _attribute(run: Run, owner: TypeOf, name: str, node: ast.expr, called: bool) -> Value:
+    return owner if name == "__name__" else Unknown()
+
+
+@COPY.of(TypeOf)
+def _copy(copier: object, value: TypeOf) -> Value:
+    return Unknown()
+
+
+def has_type(run: Run, kind: TypeOf, wanted: Value) -> Value:
+    """A comparison of a type, or of its name, with one or with several."""
+    given = contents(wanted) if isinstance(wanted, Seq) else [wanted]
+    types = [External(str(each.value)) if type(each) is Const else each for each in given]
+    answer = is_instance(run, kind.value, Seq(types))
+    is_exact = type(kind.value) is Tensor or answer is SURELY_NOT  # else it may be of a subclass
+    return answer if is_exact else NUMBER
 
 
 def _kind(value: Value) -> str | None:
@@ -64,7 +94,8 @@ def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
     tensor = (
         tensor_of(run, value) if type(value) is not Unknown or value.proof is not None else None
     )
-    if tensor and tensor.place.device.is_gpu and TYPE_NAMES.get(_last_part(wanted)) == "array":
+    is_for_the_cpu = TYPE_NAMES.get(_last_part(wanted)) in ("array", "image", "sparse matrix")
+    if tensor and tensor.place.device.is_gpu and is_for_the_cpu:
         return False
     if type(wanted) is Class:
         if isinstance(value, Instance) and value.cls:

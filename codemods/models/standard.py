@@ -18,7 +18,7 @@ from codemods.flow.placement import Device, Flag
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import note_type_test
 from codemods.flow.tensors import combine, computed_from, note_numbers, tensor_of
-from codemods.flow.type_tests import is_instance
+from codemods.flow.type_tests import TypeOf, is_instance
 from codemods.flow.values import (
     DATA,
     NEVER,
@@ -185,7 +185,7 @@ def _super(run: Run, call: Call) -> Value:
 
 def _type(run: Run, call: Call) -> Value:
     value = _first(call)
-    return value.cls if isinstance(value, Instance) and value.cls else Unknown()
+    return value.cls if isinstance(value, Instance) and value.cls else TypeOf(value)
 
 
 def _by_name(run: Run, call: Call) -> Value:

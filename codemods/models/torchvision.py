@@ -4,7 +4,7 @@ import re
 
 from codemods.flow.escapes import harmless_call
 from codemods.flow.heap import Value
-from codemods.flow.library import function, names, package
+from codemods.flow.library import TYPE_NAMES, function, names, package
 from codemods.flow.placement import CPU
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, combine, derived, operand_tensor
@@ -20,6 +20,7 @@ BOX_OPERATIONS = names("batched_nms box_iou generalized_box_iou nms")
 _NETWORK = re.compile(
     r"torchvision\.models\.((detection|segmentation|video)\.)?(?!get_(weight|model_))[a-z][a-z0-9_]*"
 )
+TYPE_NAMES["Image"] = "image"
 
 
 @package("torchvision")

@@ -36,11 +36,12 @@ def merged(entries: Sequence[Entry]) -> Facts:
         fresh = sorted(entry.applied - seen)
         seen.update(fresh)
         counted += (by_definition[site] for site in fresh if site in by_definition)
-    facts, setting_up = Facts(), _only_for_construction(entries)
+    facts, for_cpu = Facts(), _only_for_construction(entries)
+    for_cpu.update(site for entry in entries for site in entry.found.get("meant_for_cpu", ()))
     undecided = _undecided(entries)
     for entry in entries:
         for name, found in entry.found.items():
-            if name in _FAULTS and entry.definition in setting_up:
+            if name in _FAULTS and entry.definition in for_cpu:
                 found = [each for each in found if not _is_of_unseen_caller(entry, each)]
             if entry.definition in seen or name in _HOLD_IN_ANY_CONTEXT:
                 getattr(facts, name).extend(found)

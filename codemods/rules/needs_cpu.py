@@ -12,11 +12,12 @@ from codemods.fixes.move_edits import item_name
 from codemods.flow.facts import HostUse
 from codemods.flow.waypoints import Holds, Note
 from codemods.models.numpy import REDUCING
+from codemods.models.torch.tables import TENSOR_ONLY_METHODS
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import code, placement
 from codemods.source import Site
 from codemods.source.bindings import scope_of
-from codemods.source.syntax import assigned_names, dotted, last_name
+from codemods.source.syntax import assigned_names, dotted, last_name, parameters
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -101,11 +102,26 @@ def _operand(context: Context, use: HostUse, on_host: set[Site]) -> Site:
     return use.operands[-1]
 
 
+def _is_open_to_arrays(context: Context, site: Site, node: ast.expr) -> bool:
+    """Whether it is an argument that only the callers in sight show to be a tensor."""
+    source = context.source(site)
+    function = next(iter(source.definitions_around(node)), None)
+    if not isinstance(node, ast.Name) or not isinstance(function, ast.FunctionDef):
+        return False
+    given = next((each for each in parameters(function) if each.arg == node.id), None)
+    if given is None or given.annotation or context.callers.all_seen(source.site(function)):
+        return False
+    uses = (source.parent(each) for each in source.spelling(node.id, function))
+    return not any(isinstance(u, ast.Attribute) and u.attr in TENSOR_ONLY_METHODS for u in uses)
+
+
 def _copy_to_cpu(context: Context, site: Site, node: ast.expr, holds: set[Holds]) -> list[Edit]:
     source = context.source(site)
     if holds == {Holds.TENSOR} and isinstance(method := source.parent(node), ast.Attribute):
         start = source.end(method) - len(method.attr)
         return [splice(source, start, start, "cpu().")]
+    if _is_open_to_arrays(context, site, node):
+        raise CannotEdit("a caller that is out of sight may pass something else")
     if holds == {Holds.TENSOR}:
         return expressions.append_method(source, node, "cpu()")
     if holds != {Holds.TENSOR_LIST}:
@@ -132,7 +148,8 @@ RULE = Rule(
     limits="""
         The fix copies the value for this one use, so its other uses stay on the device. Where a
         helper takes anything array-like, the copy is made by the caller. There is no fix if the
-        expression is a tensor in only some calls. `np.sum` of losses that are
+        expression is a tensor in only some calls, or is an argument that other callers may give as
+        an array. `np.sum` of losses that are
         differentiated becomes `sum`. The fix is always safe.
     """,
     before="""

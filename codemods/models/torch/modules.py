@@ -162,6 +162,9 @@ def _write_member(run: Run, module: Module, name: str, value: Value, node: ast.e
         return
     if name in ("weight", "bias") and module.layer is Layer.WEIGHTED and module.cls is None:
         escape(run, module, node)  # it borrows a weight, which may be anywhere
+    if type(value) is Tensor and Weight in map(type, options(module.slots.get(name, NONE))):
+        observe(run, value, node)  # torch refuses a plain tensor in place of a parameter
+        return
     is_buffer = (BUFFER, name) in module.slots
     if not (is_buffer and place_of(module).device.is_gpu) or getattr(value, "follows", False):
         value = stored(run, value, node)  # a placed buffer's readers expect it on the device
