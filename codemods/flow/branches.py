@@ -1,6 +1,7 @@
 """Follow several paths from one state, and merge what they did."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from codemods.devices.terms import HAS_CUDA
 from codemods.flow.escapes import UNSEEN, pin
@@ -9,6 +10,8 @@ from codemods.flow.joins import join_all, join_guarded
 from codemods.flow.placement import Flag
 from codemods.flow.run import Mode, Region, Run
 from codemods.flow.values import (
+    IF_NO_TENSOR,
+    IF_TENSOR,
     ITEMS,
     MORE,
     RESULT,
@@ -36,6 +39,10 @@ def branch(run: Run, node: Located, test: Value, if_true: Route, if_false: Route
     if type(test) is Const:
         taken, other = (if_true, if_false) if test.value else (if_false, if_true)
         return _take(run, node, taken, mode, other, Mode(mode.guard, shadow=True, dead=True))
+    if test is IF_TENSOR:
+        return fork(run, [if_true, partial(_for_host_data, run, if_false)])
+    if test is IF_NO_TENSOR:
+        return fork(run, [partial(_for_host_data, run, if_true), if_false])
     if type(test) is not Flag:
         return fork(run, [if_true, if_false])
     guarded = Mode(test, mode.shadow, mode.dead)
@@ -48,6 +55,14 @@ def branch(run: Run, node: Located, test: Value, if_true: Route, if_false: Route
         return result
     taken, other = (if_true, if_false) if test.truth else (if_false, if_true)
     return _take(run, node, taken, guarded, other, Mode(test, True, mode.dead), test)
+
+
+def _for_host_data(run: Run, path: Route) -> Value | None:
+    """The code tests one value, and takes those that come with it to be no tensors either."""
+    earlier, run.expects_host_data = run.expects_host_data, True
+    value = path()
+    run.expects_host_data = earlier
+    return value
 
 
 def _noting(path: Route, results: list[Value | None]) -> Route:

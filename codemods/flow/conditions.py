@@ -17,6 +17,8 @@ from codemods.flow.type_tests import TypeOf, has_type
 from codemods.flow.values import (
     FALSE,
     GPU_COUNT,
+    IF_NO_TENSOR,
+    IF_TENSOR,
     NONE,
     NUMBER,
     SURELY,
@@ -60,7 +62,7 @@ def condition(run: Run, node: ast.expr) -> Value:
 
 
 def truth(run: Run, node: ast.expr, value: Value) -> Value:
-    if type(value) is Flag or value is SURELY or value is SURELY_NOT:
+    if type(value) is Flag or value in (SURELY, SURELY_NOT, IF_TENSOR, IF_NO_TENSOR):
         return value
     if value is GPU_COUNT:
         return CUDA_AVAILABLE
@@ -79,6 +81,8 @@ def negation(test: Value) -> Value:
         return test.negated()
     if test is SURELY or test is SURELY_NOT:
         return SURELY if test is SURELY_NOT else SURELY_NOT
+    if test is IF_TENSOR or test is IF_NO_TENSOR:
+        return IF_TENSOR if test is IF_NO_TENSOR else IF_NO_TENSOR
     if type(test) is Const:
         return FALSE if test.value else TRUE
     return NUMBER

@@ -55,7 +55,7 @@ def _tensor(run: Run, value: Value) -> Tensor | None:
 
 
 def _is_guarded(run: Run) -> bool:
-    return run.mode.guard is not None and run.mode.guard.truth is None
+    return run.expects_host_data or (run.mode.guard is not None and run.mode.guard.truth is None)
 
 
 def _arguments_behind(run: Run, operand: ast.expr, value: Value) -> list[Site]:

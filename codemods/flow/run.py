@@ -182,6 +182,7 @@ class Run:
         self.loop_region: Region | None = None
         self.early_exits = 0
         self.is_repeating = False
+        self.expects_host_data = False  # a type test has sent arrays and lists this way
         self.unrolling = 0  # loops around this line that are run item by item
         self.calls: list[tuple[Frame, Site, Site]] = []  # frame, definition, call
         self.constructing: list[Instance] = []  # only objects that move in place

@@ -13,6 +13,8 @@ from codemods.flow.summaries import note_type_test
 from codemods.flow.tensors import tensor_of
 from codemods.flow.values import (
     ARRAY,
+    IF_NO_TENSOR,
+    IF_TENSOR,
     NONE,
     NUMBER,
     SURELY,
@@ -27,6 +29,8 @@ from codemods.flow.values import (
     contents,
 )
 from codemods.flow.waypoints import Holds
+
+_HOST_TYPES = frozenset({"array", "image", "sparse matrix"})
 
 
 @dataclass(slots=True, eq=False)
@@ -51,7 +55,7 @@ def has_type(run: Run, kind: TypeOf, wanted: Value) -> Value:
     given = contents(wanted) if isinstance(wanted, Seq) else [wanted]
     types = [External(str(each.value)) if type(each) is Const else each for each in given]
     answer = is_instance(run, kind.value, Seq(types))
-    is_exact = type(kind.value) is Tensor or answer is SURELY_NOT  # else it may be of a subclass
+    is_exact = type(kind.value) is Tensor or answer is not SURELY  # else it may be of a subclass
     return answer if is_exact else NUMBER
 
 
@@ -86,7 +90,8 @@ def is_instance(run: Run, value: Value, types: Value) -> Value:
     if type(value) is Tensor:  # the code expects more than one type here
         for waypoint in (w for last in value.waypoints for w in last.same_value()):
             waypoint.holds = Holds.CONTAINER
-    return NUMBER
+    kinds = {TYPE_NAMES.get(_last_part(each)) for each in wanted}
+    return IF_TENSOR if kinds == {"tensor"} else IF_NO_TENSOR if kinds <= _HOST_TYPES else NUMBER
 
 
 def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
@@ -94,7 +99,7 @@ def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
     tensor = (
         tensor_of(run, value) if type(value) is not Unknown or value.proof is not None else None
     )
-    is_for_the_cpu = TYPE_NAMES.get(_last_part(wanted)) in ("array", "image", "sparse matrix")
+    is_for_the_cpu = TYPE_NAMES.get(_last_part(wanted)) in _HOST_TYPES
     if tensor and tensor.place.device.is_gpu and is_for_the_cpu:
         return False
     if type(wanted) is Class:

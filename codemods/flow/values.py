@@ -51,6 +51,8 @@ NUMBER, TEXT, SHAPE, ARRAY, DTYPE, FLOAT32, DATA, NEVER = map(
     Plain, ("number", "text", "shape", "array", "dtype", "dtype", "data", "never returns")
 )
 GPU_COUNT = Plain("number")
+# Type tests that are undecided, by whether they hold for a tensor.
+IF_TENSOR, IF_NO_TENSOR = Plain("number"), Plain("number")
 
 
 @dataclass(slots=True, eq=False)
