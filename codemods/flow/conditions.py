@@ -31,6 +31,7 @@ from codemods.flow.values import (
     Plain,
     Tensor,
     Unknown,
+    options,
 )
 from codemods.source.syntax import last_name
 
@@ -113,9 +114,8 @@ def _boolean(run: Run, node: ast.BoolOp) -> Value:
     first, last = values[0], values[-1]
     if type(first) is Const and bool(first.value) == decisive and not flags:
         return first
-    if flags and all(
-        isinstance(value, Flag | Const | Plain | Unknown | External) for value in values
-    ):
+    found = (option for value in values for option in options(value))
+    if flags and all(isinstance(v, Flag | Const | Plain | Unknown | External) for v in found):
         return _combined(flags, unknowns, values, decisive)
     if type(last) is Const and bool(last.value) == decisive and isinstance(last.value, bool):
         return last

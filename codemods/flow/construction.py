@@ -14,7 +14,7 @@ from codemods.flow.loads import load_of_all
 from codemods.flow.operations import CALL, CONSTRUCTOR_ENDED
 from codemods.flow.placement import NOWHERE
 from codemods.flow.run import Call, Run
-from codemods.flow.values import ON_CPU, ON_NAMED_DEVICE, PLACE, Instance, Unknown
+from codemods.flow.values import ON_CPU, ON_NAMED_DEVICE, PLACE, Instance, Unknown, contents, leaves
 
 
 @CALL.of(Class)
@@ -33,7 +33,17 @@ def construct(run: Run, cls: Class, call: Call, *, from_unseen_caller: bool = Fa
             _fill_fields(run, cls, instance, call)
     for listener in CONSTRUCTOR_ENDED if instance.moves_in_place else ():
         listener(run, instance, from_unseen_caller)
+    _lose_unkept(run, instance, call)
     return instance
+
+
+def _lose_unkept(run: Run, instance: Instance, call: Call) -> None:
+    """An object that is given a module keeps it, if not in sight then in some unknown attribute."""
+    given = [v for v in call.values() if isinstance(v, Instance) and v.moves_in_place]
+    kept = [leaf for value in contents(instance) for leaf in leaves(value, 2)] if given else []
+    for module in given if Unknown in map(type, kept) and not instance.moves_in_place else ():
+        if module not in kept:
+            escape(run, module, call.node)
 
 
 def blank(run: Run, cls: Class, node: ast.expr) -> Instance:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from codemods.flow import branches
-from codemods.flow.answers import answer
+from codemods.flow.answers import answer, first_fed
 from codemods.flow.arguments import bind_parameters
 from codemods.flow.definitions import Class, Frame, Function
 from codemods.flow.escapes import escape, unknown_call
@@ -74,7 +74,7 @@ _MAX_RECURSION = 3
 def _call(run: Run, function: Function, call: Call) -> Value:
     if not run.constructing:
         run.entry.used.add(function.site)
-    if run.unseen_caller and function.site.path == run.frame.path and _is_given_copies(call):
+    if run.unseen_caller and function.site.path == run.path and _is_meant_for_cpu(function, call):
         run.facts.meant_for_cpu.append(function.site)
     is_wrapped = not function.is_bare and bool(_wrappers(run, function))
     follow = _call_wrapped if is_wrapped else specialise
@@ -103,10 +103,12 @@ def _call(run: Run, function: Function, call: Call) -> Value:
     return application.apply()
 
 
-def _is_given_copies(call: Call) -> bool:
-    """Whether all the tensors that go in are on the CPU, and one was put there on purpose."""
+def _is_meant_for_cpu(function: Function, call: Call) -> bool:
+    """Whether only CPU tensors go in: as copies, or to what other files are unlikely to call."""
     places = [each.place for each in call.values() if type(each) is Tensor]
-    return any(place.site for place in places) and all(place.device.is_cpu for place in places)
+    if not places or not all(place.device.is_cpu for place in places) or first_fed(call):
+        return False
+    return function.owner is not None or any(place.site for place in places)
 
 
 def _need_of_load(run: Run, load: Load) -> Need | None:

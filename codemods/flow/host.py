@@ -41,7 +41,7 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
         for listener in CONFLICTED:
             listener(run, on_device)
     is_on_cpu = bool(tensors) and all(tensor.place.device.is_cpu for tensor in tensors)
-    if is_on_cpu and run.unseen_caller and len(run.calls) > 1:
+    if is_on_cpu and run.unseen_caller and len(run.calls) > 1 and run.frame.path == run.path:
         run.facts.meant_for_cpu.append(run.site(operand))
     if items:
         operands = (run.site(operand), *_arguments_behind(run, operand, value))

@@ -61,6 +61,8 @@ CALL: Operation[Callable[["Run", Any, "Call"], Value]] = Operation()
 METHOD: Operation[Callable[["Run", Any, str, "Call"], Value]] = Operation()
 ELEMENT: Operation[Callable[["Run", Any, ast.expr], Value]] = Operation()
 TRUTH: Operation[Callable[["Run", Any, ast.expr], Value | None]] = Operation({Value: _nothing})
+# What `isinstance(value, kind)` gives, by the kind, where that is more than a class.
+TYPE_TEST: Operation[Callable[["Run", Any, Value], Value | None]] = Operation({Value: _nothing})
 # The list or dict that a value wraps, if it acts as one.
 CONTAINER: Operation[Callable[["Run", Any], Value | None]] = Operation({Value: _nothing})
 

@@ -35,6 +35,8 @@ from codemods.flow.values import (
     Tensor,
     Unknown,
     callers_tensor,
+    contents,
+    options,
     place_of,
     present,
 )
@@ -160,6 +162,9 @@ class Application(Copier):
 
     def _escaping(self) -> Iterator[Value]:
         yield from filter(None, map(self._resolve, self.summary.effects.escaped))
+        if not self.is_exact and type(self.receiver) is Instance:  # a trainer may move its model
+            held = (leaf for value in contents(self.receiver) for leaf in options(value))
+            yield from (v for v in held if isinstance(v, Instance) and place_of(v).device.is_cpu)
         call, named = self.call, self.given.values()
         if len(call.arguments) + len(call.keywords) > len(named) or call.rest or call.rest_keywords:
             yield from (value for value in call.values() if value not in named)

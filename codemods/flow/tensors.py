@@ -17,7 +17,6 @@ from codemods.flow.tracing import conflict, meet, meet_unknown, mix, note_mutati
 from codemods.flow.values import (
     ARRAY,
     DATA,
-    HELD,
     Const,
     OneOf,
     Plain,
@@ -122,7 +121,7 @@ def _suspect(run: Run, value: Unknown, node: Located) -> Tensor:
     """An unseen caller's argument as a tensor, without proof that it always is one."""
     if value.as_tensor is None:
         value.as_tensor = callers_tensor(run.term_of(value, node))
-        value.as_tensor.place.device.is_held = value.path == HELD
+        value.as_tensor.place.device.is_held = value.is_held
     return value.as_tensor
 
 

@@ -5,14 +5,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from codemods.devices.terms import DeviceKind
+from codemods.devices.terms import DeviceKind, Input
 from codemods.flow.escapes import NEEDS_CPU, pin
 from codemods.flow.heap import Value
 from codemods.flow.operations import CONFLICTED, FUNCTION_RETURNS, RUN_ENDED
 from codemods.flow.placement import NOWHERE, Device, Place
 from codemods.flow.run import Run
 from codemods.flow.spelling import idle_names, scope_here, spellings
-from codemods.flow.values import Instance, Movable, Seq, Table, Tensor, contents, leaves, place_of
+from codemods.flow.values import (
+    RECEIVER,
+    Instance,
+    Movable,
+    Seq,
+    Table,
+    Tensor,
+    contents,
+    leaves,
+    place_of,
+)
 from codemods.flow.waypoints import ORIGINS, Conflict, Holds, Stop, Waypoint
 from codemods.source import Site
 from codemods.source.file import Located
@@ -247,5 +257,12 @@ def meeting(
                 waypoint.fails_at_home |= scope.frame.home is run.frame.home
     for listener in CONFLICTED:
         listener(run, other)
-    site = run.site(node)
-    return Conflict(site, run.call_sites, waypoints, other.site, device.evidence, device.maybe_mps)
+    other_side = other.site, device.evidence, device.maybe_mps, device.term
+    return Conflict(run.site(node), run.call_sites, waypoints, *other_side)
+
+
+def expect_on_cpu(run: Run, argument: Device) -> None:
+    """The function sends an argument, or a result of it, to a device: it came on the CPU."""
+    term = argument.term
+    if argument.kind is DeviceKind.FOLLOWED and type(term) is Input and term.path[0] != RECEIVER:
+        run.facts.conflicts[:] = [each for each in run.facts.conflicts if each.term != term]

@@ -7,7 +7,7 @@ from codemods.flow.classes import UNKNOWN_BASE, lineage
 from codemods.flow.definitions import Class
 from codemods.flow.heap import Value
 from codemods.flow.library import TYPE_NAMES
-from codemods.flow.operations import ATTRIBUTE, COPY
+from codemods.flow.operations import ATTRIBUTE, COPY, TYPE_TEST
 from codemods.flow.run import Run
 from codemods.flow.summaries import note_type_test
 from codemods.flow.tensors import tensor_of
@@ -73,6 +73,8 @@ def _kind(value: Value) -> str | None:
 
 def is_instance(run: Run, value: Value, types: Value) -> Value:
     wanted = contents(types) if isinstance(types, Seq) else [types]
+    if special := next(filter(None, (TYPE_TEST[type(t)](run, t, value) for t in wanted)), None):
+        return special
     names = {each.name.rpartition(".")[2].lower() for each in wanted if type(each) is External}
     if type(value) is Unknown:
         note_type_test(run, value)

@@ -114,6 +114,13 @@ class Unknown(Cell):
     def is_input(self) -> bool:
         return self.path is not None
 
+    @property
+    def is_held(self) -> bool:
+        """Whether it comes from inside an input, and so need not be where the caller works."""
+        path = self.path or ()
+        steps = path[2:] if path[:1] == (RECEIVER,) else path[1:]
+        return self.type is None and (path == HELD or str in map(type, steps))
+
     def twin(self) -> "Unknown":
         found = Unknown(None if self.path is None else (), self.term)
         found.type, found.has_shape = self.type, self.has_shape
@@ -159,6 +166,7 @@ class Tensor(Value):
     stored: AttributeStore | None = None  # where a module took it as a plain attribute
     owner: Cell | None = None  # whose state on the CPU it is computed from
     varies: bool = False  # in another call, the same expression may give no tensor
+    is_parameter: bool = False  # of a library's layer: another module would register it too
     follows: bool = False  # put on another tensor's `.device`, so it suits any device
 
     def at(self, waypoints: tuple[Waypoint, ...], *, raw: bool = False) -> "Tensor":

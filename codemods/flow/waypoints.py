@@ -143,4 +143,5 @@ class Conflict:
     placed: Site | None  # where the other side went to its device
     device: DeviceKind
     maybe_mps: bool
+    term: Term  # of the other side
     added: Site | None = None  # the device operand, if the CPU value is updated with it in place

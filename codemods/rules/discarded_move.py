@@ -74,6 +74,8 @@ def _is_needless(visits: list[DiscardedMove], *, has_conflicts: bool) -> bool:
             return False
         if waypoint and not has_conflicts and waypoint.may_be_wanted_on_cpu:
             return False
+        if waypoint and waypoint.returned:  # a caller that is out of sight may want it there
+            return False
     return True
 
 

@@ -9,9 +9,10 @@ from codemods.devices.terms import DeviceKind, Either, Named, Special
 from codemods.flow.device_values import as_device, current_gpu, gpu_numbered, hard_coded
 from codemods.flow.heap import Value
 from codemods.flow.library import FUNCTIONS, NAMES, function
-from codemods.flow.operations import IMPORTED, TRUTH
+from codemods.flow.operations import IMPORTED, TRUTH, TYPE_TEST
 from codemods.flow.placement import CPU_DEVICE, UNKNOWN_DEVICE, Device, Flag, Place
 from codemods.flow.run import Call, Run
+from codemods.flow.summaries import note_type_test
 from codemods.flow.values import GPU_COUNT, NONE, Const, External, Unknown
 from codemods.models.torch import tables
 from codemods.models.torch.values import History, TensorType
@@ -56,6 +57,14 @@ def _uncalled_test(run: Run, value: External, node: ast.expr) -> Value | None:
         return None
     run.facts.uncalled_tests.append(value.site or run.site(node))
     return Flag(True, frozenset({_GPU_TESTS[value.name]}))
+
+
+@TYPE_TEST.of(TensorType)
+def _is_of_type(run: Run, kind: TensorType, value: Value) -> Value:
+    """It asks for the device as well as for the dtype."""
+    if type(value) is Unknown:
+        note_type_test(run, value)
+    return Flag(None, frozenset({kind.device.term}))
 
 
 @IMPORTED.listen

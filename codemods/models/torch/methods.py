@@ -56,6 +56,7 @@ from codemods.models.torch.values import Optimizer, TensorType, Weight
 
 _OTHER_METHODS = {"numpy", "pin_memory", "type", "type_as", *MOVES}
 _DICT_METHODS = ("get", "items", "keys", "pop", "values")
+_MAY_GIVE_ITSELF = ("contiguous", "float")
 _NUMBERS = ("ndim", "requires_grad", "is_sparse")
 
 
@@ -72,7 +73,8 @@ def _attribute(run: Run, owner: Value, name: str, node: ast.expr, called: bool) 
     tensor = tensor_of(run, owner)
     assert tensor is not None
     if called:
-        return Method(tensor, name)
+        gives_itself = type(owner) is Weight and (name.endswith("_") or name in _MAY_GIVE_ITSELF)
+        return Method(owner if gives_itself else tensor, name)
     if name == "shape":
         return SHAPE
     if name == "device":
@@ -145,6 +147,12 @@ def _call(run: Run, callee: Tensor, call: Call) -> Value:
     return call_unknown(run, callee, call)
 
 
+@METHOD.of(Weight)
+def _weight_method(run: Run, weight: Weight, name: str, call: Call) -> Value:
+    tensor_method(run, assume_tensor(run, weight, call.node), name, call)
+    return weight
+
+
 @METHOD.of(Tensor)
 def tensor_method(run: Run, tensor: Tensor, name: str, call: Call) -> Value:
     if name in MOVES:
@@ -160,7 +168,7 @@ def tensor_method(run: Run, tensor: Tensor, name: str, call: Call) -> Value:
         return _convert(run, tensor, name, call)
     if tensor.parts is not None and name in _DICT_METHODS:
         return _dict_method(run, tensor, name, call)
-    if tensor.parts is not None and name in ("eval", "train"):  # a network that was moved
+    if tensor.parts is not None and name in ("eval", "train") and _only_switches(call):
         return tensor
     if name == "copy_":
         note_mutation(tensor)
@@ -169,6 +177,11 @@ def tensor_method(run: Run, tensor: Tensor, name: str, call: Call) -> Value:
         return _operation(run, tensor, operator, call)
     pin(run, tensor.waypoints, call.node, UNSEEN)
     return unknown_call(run, call)
+
+
+def _only_switches(call: Call) -> bool:
+    """As on a network that was moved. Other objects have a `train` that takes data."""
+    return all(type(value) is Const for value in call.values())
 
 
 def _convert(run: Run, tensor: Tensor, name: str, call: Call) -> Value:

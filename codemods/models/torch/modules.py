@@ -162,6 +162,8 @@ def _write_member(run: Run, module: Module, name: str, value: Value, node: ast.e
         return
     if name in ("weight", "bias") and module.layer is Layer.WEIGHTED and module.cls is None:
         escape(run, module, node)  # it borrows a weight, which may be anywhere
+    if type(value) is Tensor and value.is_parameter:
+        value = Weight(value.place, value.rank, run.site(node))
     if type(value) is Tensor and Weight in map(type, options(module.slots.get(name, NONE))):
         observe(run, value, node)  # torch refuses a plain tensor in place of a parameter
         return
@@ -224,7 +226,8 @@ def _builtin_member(run: Run, module: Module, name: str) -> Value | None:
     if module.layer is Layer.WEIGHTED and name.startswith(("weight", "bias", "running_")):
         touch(module)
         rank = 2 if name == "weight" and module.name in tables.LAYERS_WITH_A_WEIGHT else 1
-        return as_state(module, Tensor(place_of(module), rank))
+        is_parameter = not name.startswith("running_")
+        return as_state(module, Tensor(place_of(module), rank, is_parameter=is_parameter))
     is_part = module.layer is Layer.SEALED and not module.name
     if (module.layer is Layer.FOREIGN or is_part) and name not in _NOT_PARTS:
         part = module.slots[name] = Module(None, Layer.SEALED, "", module.site, place_of(module))

@@ -15,7 +15,7 @@ from codemods.flow.placement import CPU_DEVICE, UNKNOWN_DEVICE, Device, Flag, Pl
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import opened
 from codemods.flow.tensors import computed_from, derived, tensor_of
-from codemods.flow.tracing import is_fresh, origin
+from codemods.flow.tracing import expect_on_cpu, is_fresh, origin
 from codemods.flow.values import (
     DTYPE,
     FLOAT32,
@@ -102,6 +102,8 @@ def move_tensor(run: Run, tensor: Tensor, name: str, call: Call) -> Tensor:
         device.use.on_fresh_tensor = is_fresh(tensor)
     if device.kind is DeviceKind.UNKNOWN:
         pin(run, tensor.waypoints, call.node, UNSEEN)
+    if device.kind in (DeviceKind.FIXED, DeviceKind.CHOSEN) and not run.mode.shadow:
+        expect_on_cpu(run, tensor.place.device)
     parts = None
     if tensor.parts is not None:  # a container may move its contents in place
         run.heap.set(tensor.parts, SPOILED, TRUE)
