@@ -132,7 +132,7 @@ class MovePlan:
             *(w for w in single if w.stop is Stop.ATTRIBUTE),
             *(w for w in single if w.stop is Stop.DISCARD and w.all_contexts_seen),
             *(w for w in single if w.stop in _AT_THE_CAUSE),
-            *(w for w in single if w.stop is Stop.NAME and w.all_contexts_seen),
+            *(w for w in single if w.stop is Stop.NAME and w.all_contexts_seen and not _is_copy(w)),
             *(w for w in single if w.stop is Stop.KEY),
             *(w for w in whole if not is_batch),
             *(w for w in reversed(single) if w.stop is Stop.ARGUMENT),
@@ -161,6 +161,11 @@ class MovePlan:
         if is_copy and any(visit.mutated for visit in visits):
             return False
         return bool(self.spellings(waypoint)) and self._can_edit(visits)
+
+
+def _is_copy(name: Waypoint) -> bool:
+    """`x = x.cpu()` says that the name is for the CPU, so a move belongs at the use."""
+    return name.parent is not None and name.parent.stop is Stop.COPIED
 
 
 def _shared(visits: list[Waypoint]) -> list[Spelling]:

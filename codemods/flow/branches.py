@@ -7,7 +7,7 @@ from codemods.devices.terms import HAS_CUDA
 from codemods.flow.escapes import UNSEEN, pin
 from codemods.flow.heap import Changes, Value, tick
 from codemods.flow.joins import join_all, join_guarded
-from codemods.flow.placement import Flag
+from codemods.flow.placement import Device, Flag
 from codemods.flow.run import Mode, Region, Run
 from codemods.flow.values import (
     IF_NO_TENSOR,
@@ -147,6 +147,7 @@ def merge(run: Run, outcomes: Sequence[Changes], started: int, *, exits: bool = 
         for (cell, key), value in outcomes[0].items():
             heap.restore(cell, key, value)
         return
+    outcomes = _without_cpu_modules(outcomes)
     for slot in {slot: None for changes in outcomes for slot in changes}:
         cell, key = slot
         old = cell.slots.get(key)
@@ -164,6 +165,18 @@ def merge(run: Run, outcomes: Sequence[Changes], started: int, *, exits: bool = 
         if len(known) < len(values) and type(key) is not tuple and type(value) is not Maybe:
             value = Maybe(value)
         heap.restore(cell, key, value)
+
+
+def _without_cpu_modules(outcomes: Sequence[Changes]) -> Sequence[Changes]:
+    """A path that picks the CPU is not the run that is modelled, so its modules are not either."""
+    if len(outcomes) != 2:
+        return outcomes
+    for own, other in (outcomes, outcomes[::-1]):
+        picks = (s for s, value in own.items() if type(value) is Device and value.is_cpu)
+        if any(getattr(other.get(s, s[0].slots.get(s[1])), "is_gpu", False) for s in picks):
+            modules = {s: v for s, v in other.items() if getattr(v, "moves_in_place", False)}
+            return [{**own, **modules}, other]
+    return outcomes
 
 
 def _merge_additions(run: Run, old: Many, versions: Sequence[Value]) -> Value:

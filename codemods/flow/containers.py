@@ -105,7 +105,7 @@ def set_item(
             run.heap.set(container, constant, value)
             return
         for name, old in container.entries.items():  # it may replace any of them
-            if type(old) is Tensor:
+            if type(old) is Tensor or (type(old) is Seq and type(value) is Tensor):
                 run.heap.set(container, name, join_all(run, [old, value]))
         add_items(run, container, [value])
         return

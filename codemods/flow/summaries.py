@@ -256,7 +256,7 @@ class Application(Copier):
             is_older = type(device.term) is Input and device.term.definition != self.function.site
             if is_older and self.receiver is not None and self.receiver is run.receiver:
                 return device  # of an attribute that the constructor set
-            if self.load & ~CODE != ON_CALLERS_DEVICE:
+            if device.is_given or self.load & ~CODE != ON_CALLERS_DEVICE:  # a setting may be None
                 return UNKNOWN_DEVICE
             return replace(device, term=run.new_term(node), use=None)
         if type(actual) is Unknown and actual.is_input:

@@ -10,7 +10,7 @@ from codemods.source.syntax import last_name, own_nodes, remembered
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
-_FEEDS_A_LOADER = re.compile(r"[cC]ollat|Dataset$")
+_FEEDS_A_LOADER = re.compile(r"[cC]ollat|Data[sS]et$")
 _IMAGE_LIBRARY = re.compile(r"(PIL|cv2|imageio|skimage)\b")
 
 
@@ -38,7 +38,8 @@ def prepares_data(project: Project, site: Site) -> bool:
     """Whether the code feeds a loader, or is among functions that read and convert images."""
     source = project.source(site.path)
     outer = source.top_statement(site.line)
-    if _FEEDS_A_LOADER.search(getattr(outer, "name", "")):
+    names = [getattr(outer, "name", ""), *map(last_name, getattr(outer, "bases", ()))]
+    if any(map(_FEEDS_A_LOADER.search, names)):
         return True
     reads_images = any(map(_IMAGE_LIBRARY.match, _imports(source)))
     return reads_images and not any(map(source.spelling, ("Module", "cuda", "device")))
