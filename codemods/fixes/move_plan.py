@@ -135,6 +135,7 @@ class MovePlan:
             *(w for w in single if w.stop is Stop.NAME and w.all_contexts_seen and not _is_copy(w)),
             *(w for w in single if w.stop is Stop.KEY),
             *(w for w in whole if not is_batch),
+            *(w for w in reversed(single) if w.stop is Stop.ARGUMENT and w.is_handed_down),
             *(w for w in reversed(single) if w.stop is Stop.ARGUMENT),
             *(
                 w

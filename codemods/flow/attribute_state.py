@@ -31,13 +31,11 @@ def widen(run: Run, cls: Class, instance: Instance) -> None:
         if start in (None, NONE) and (left := _left_on_cpu(run, cls, name, found)):
             is_only_value = start is None and len(found) == 1
             instance.slots[name] = left if is_only_value else map_leaves(left, _varying)
-        elif start is NONE:
-            instance.slots[name] = Unknown(())
-        elif start and name in instance.slots and _is_only_a_start(instance, start):
+        elif start and (start is NONE or name in instance.slots) and _is_start(instance, start):
             instance.slots[name] = Unknown(() if instance.moves_in_place else None)
 
 
-def _is_only_a_start(instance: Instance, value: Value) -> bool:
+def _is_start(instance: Instance, value: Value) -> bool:
     is_constant = all(type(option) is Const for option in options(value))
     return is_constant or (not instance.moves_in_place and type(value) in (Tensor, Device))
 

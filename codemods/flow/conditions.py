@@ -167,6 +167,8 @@ def _equality(run: Run, node: ast.Compare, left: Value, right: Value) -> Value |
         if not _polarity(last_name(node.left)):
             return TRUE if left.value == right.value else FALSE
         return None
+    if right is NONE and type(left) is External and "." not in left.name:
+        return FALSE  # an optional import, which the modelled run has
     if right is NONE and not isinstance(left, Unknown | OneOf | Plain | External | Method):
         return FALSE
     return None

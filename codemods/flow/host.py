@@ -34,6 +34,7 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     is_sure = len(tensors) == len(items) and all(tensor.parts is None for tensor in tensors)
     holds = Holds.UNKNOWN if not is_sure else Holds.TENSOR_LIST if is_list else Holds.TENSOR
     is_partly = not is_list and len(tensors) < len(items)  # a type test may have converted it
+    is_partly |= not is_sure and not is_list and bool(run.conditions)  # or may have chosen the path
     if on_device is None or is_partly or run.mode.shadow or _is_guarded(run):
         kind, placed = DeviceKind.UNKNOWN, None
     else:

@@ -220,18 +220,22 @@ def conflict(
     run: Run, node: Located, tensor: Tensor, other: Place, added: Site | None = None
 ) -> None:
     waypoints = tensor.waypoints
-    if other.device.evidence is DeviceKind.FOLLOWED:
-        # What is sent to the CPU on purpose, or used in a constructor, meets CPU arguments.
-        is_argument = other.device.kind is DeviceKind.FOLLOWED
-        kept = [
-            w for w in waypoints if (is_argument and w.root.stop is Stop.COPIED) or run.constructing
-        ]
-        pin(run, kept, node, NEEDS_CPU)
-        waypoints = tuple(w for w in waypoints if w not in kept)
+    # What is sent to the CPU on purpose, or used in a constructor, meets CPU arguments.
+    is_given = other.device.evidence is DeviceKind.FOLLOWED
+    kept = list(waypoints) if is_given and run.constructing else []
+    if (is_given or run.unseen_caller) and not _is_placed_here(run, other):
+        kept += (w for w in waypoints if w.root.stop is Stop.COPIED)
+    pin(run, kept, node, NEEDS_CPU)
+    waypoints = tuple(w for w in waypoints if w not in kept)
     if _runs_on_cpu(run.frame.home.receiver):  # what was passed in is at fault
         pin(run, waypoints, node, NEEDS_CPU)
     elif found := meeting(run, node, waypoints, other):
         run.facts.conflicts.append(replace(found, added=added) if added else found)
+
+
+def _is_placed_here(run: Run, place: Place) -> bool:
+    function = run.frame.home.function
+    return bool(function and place.site and function.site.contains(place.site))
 
 
 def _runs_on_cpu(receiver: Value | None) -> bool:
@@ -248,10 +252,15 @@ def meeting(
     meet(run, waypoints, device)
     if run.mode.shadow:
         return None
+    callers = {run.frame.globals, *(frame for frame, _, _ in run.calls)}
     for last in waypoints:
+        maker = run.scopes[last.root].frame.home if last.root in run.scopes else None
         for waypoint in last.chain():
             waypoint.conflicts = True
             scope = run.scopes.get(waypoint)
+            waypoint.is_handed_down |= bool(
+                scope and scope.frame.home is maker and maker in callers
+            )
             if scope is not None and scope.implies(run.conditions):
                 waypoint.certain = True
                 waypoint.fails_at_home |= scope.frame.home is run.frame.home

@@ -93,6 +93,7 @@ class Waypoint:
     mutated: bool = False  # changed in place later, which a copy made here would miss
     is_view: bool = False  # a batch that is part of a tensor which the program has made
     returned: bool = False  # it leaves its function on some path without a conflict
+    is_handed_down: bool = False  # by the function that made it, to a call that then fails
     in_module: bool = False  # in a module's method, after construction
     guard: frozenset[Hashable] | None = None  # the hardware test that it stands under
     # For a visit without a conflict: the spellings that give the CPU, and so change nothing,

@@ -46,6 +46,8 @@ def _guess(run: Run, callee: Value, method: str | None, call: Call) -> Value | N
     if method is None and type(callee) is Unknown and place_of(callee).device.is_gpu:
         return apply_moved(run, place_of(callee), call)
     name = call.node.func if isinstance(call.node, ast.Call) else None
+    if isinstance(name, ast.Name) and _is_built_here(run, callee):
+        return None
     if isinstance(name, ast.Attribute) and name.attr == "forward":
         name = name.value
     if isinstance(name, ast.Call) or not tables.NETWORK_NAME.search(last_name(name)):
@@ -59,6 +61,12 @@ def _guess(run: Run, callee: Value, method: str | None, call: Call) -> Value | N
     result = apply_presumed(run, call)
     unknown_call(run, call, callee)
     return result or _given_callee(run, callee, method, call) or Unknown()
+
+
+def _is_built_here(run: Run, callee: Value) -> bool:
+    """A function that builds a network and does not move it is not meant for a caller's GPU."""
+    is_new = type(callee) is Unknown and not callee.is_input and callee.born > run.entered
+    return is_new and run.unseen_caller and not run.in_module_method and not run.effects.places
 
 
 @ABSTRACT_CALLED.listen

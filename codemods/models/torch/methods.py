@@ -37,6 +37,7 @@ from codemods.flow.values import (
     SHAPE,
     TEXT,
     Const,
+    Movable,
     OneOf,
     Plain,
     Seq,
@@ -49,7 +50,7 @@ from codemods.flow.waypoints import Holds
 from codemods.models.torch import operators, tables
 from codemods.models.torch.factories import like
 from codemods.models.torch.functions import operate
-from codemods.models.torch.layers import apply_moved
+from codemods.models.torch.layers import apply_moved, apply_unseen
 from codemods.models.torch.moves import MOVES, convert_type, move_tensor, move_unknown
 from codemods.models.torch.optimizers import step
 from codemods.models.torch.values import Optimizer, TensorType, Weight
@@ -143,7 +144,8 @@ def _set_attribute(
 @CALL.of(Tensor)
 def _call(run: Run, callee: Tensor, call: Call) -> Value:
     if callee.parts is not None and not callee.waypoints:
-        return apply_moved(run, callee.place, call)
+        apply = apply_moved if type(callee.parts) is Movable else apply_unseen
+        return apply(run, callee.place, call)
     return call_unknown(run, callee, call)
 
 

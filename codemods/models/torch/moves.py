@@ -8,7 +8,7 @@ from codemods.flow.classes import assignments_later, lineage
 from codemods.flow.device_values import as_device, current_gpu, gpu_numbered, hard_coded, put_on
 from codemods.flow.escapes import UNSEEN, pin
 from codemods.flow.facts import BufferHazard, ModuleMove
-from codemods.flow.heap import Cell, Value, tick
+from codemods.flow.heap import Value, tick
 from codemods.flow.library import HANDED_OVER
 from codemods.flow.operations import OUTLASTS
 from codemods.flow.placement import CPU_DEVICE, UNKNOWN_DEVICE, Device, Flag, Place, choose
@@ -25,6 +25,7 @@ from codemods.flow.values import (
     TRUE,
     Instance,
     Many,
+    Movable,
     Tensor,
     Unknown,
     leaves,
@@ -107,7 +108,7 @@ def move_tensor(run: Run, tensor: Tensor, name: str, call: Call) -> Tensor:
     parts = None
     if tensor.parts is not None:  # a container may move its contents in place
         run.heap.set(tensor.parts, SPOILED, TRUE)
-        parts = Cell()
+        parts = Movable()
     waypoints = device.waypoints
     if device.is_cpu and not waypoints and tensor.parts is None:
         waypoints = origin(run, call.node, Stop.COPIED)
@@ -159,7 +160,7 @@ def move_unknown(run: Run, receiver: Unknown, name: str, call: Call) -> Value:
         return computed_from(run, receiver if device is None else NONE, call.node)
     if device.use is not None and name == "cuda":
         device.use.receiver_is_torch = False
-    return Tensor(put_on(run, call.node, device), parts=Cell())
+    return Tensor(put_on(run, call.node, device), parts=Movable())
 
 
 def move_modules(run: Run, modules: list[Module], name: str, call: Call) -> None:

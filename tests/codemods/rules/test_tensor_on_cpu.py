@@ -39,7 +39,7 @@ def added(code, **options):
             "t = torch.ones(4)\nlib.f(t)\ngpu + t",
             "gpu + t.to(device)",
         ),
-        "copied to the cpu": ("t = gpu.cpu()\nmodel(t)", "t = gpu.cpu().to(device)"),
+        "copied to the cpu": ("t = gpu.cpu()\nmodel(t)", "model(t.to(device))"),
         "scalar total": (
             "total = torch.tensor(0.0)\ntotal += gpu.sum()",
             "total = torch.tensor(0.0, device=device)",
