@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from codemods.devices.terms import HAS_CUDA
+from codemods.flow.assumptions import assuming, outcome
 from codemods.flow.escapes import UNSEEN, pin
 from codemods.flow.heap import Changes, Value, tick
 from codemods.flow.joins import join_all, join_guarded
@@ -44,7 +45,8 @@ def branch(run: Run, node: Located, test: Value, if_true: Route, if_false: Route
     if test is IF_NO_TENSOR:
         return fork(run, [partial(_for_host_data, run, if_true), if_false])
     if type(test) is not Flag:
-        return fork(run, [if_true, if_false])
+        sides = (if_true, outcome(node, holds=True)), (if_false, outcome(node, holds=False))
+        return fork(run, [partial(assuming, run, assumed, path) for path, assumed in sides])
     guarded = Mode(test, mode.shadow, mode.dead)
     if test.truth is None:
         run.mode = guarded
@@ -96,7 +98,7 @@ def fork(run: Run, paths: Sequence[Route]) -> Value | None:
     finished = [(value, changes, mode) for value, changes, mode in tried if value is not None]
     if not finished:
         return None
-    finished = [outcome for outcome in finished if not outcome[2].shadow] or finished
+    finished = [each for each in finished if not each[2].shadow] or finished
     merge(run, [changes for _, changes, _ in finished], started)
     if all(mode is not run.mode for _, _, mode in finished):
         run.mode = finished[0][2]

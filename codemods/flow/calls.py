@@ -4,6 +4,7 @@ import ast
 from functools import partial
 
 from codemods.flow import branches
+from codemods.flow.assumptions import assuming, is_ruled_out
 from codemods.flow.classes import find_method
 from codemods.flow.definitions import Bound, Method
 from codemods.flow.device_values import formatted
@@ -46,6 +47,8 @@ def _evaluate(run: Run, node: ast.Call) -> Value:
     since = tick()
     result = CALL[type(callee)](run, callee, evaluate_arguments(run, node))
     if isinstance(result, Instance | OneOf):
+        if run.assumptions and isinstance(result, Instance) and result.born > since:
+            run.built_under.setdefault(result, run.assumptions)
         for listener in CALL_RETURNED:
             listener(run, node, callee, result, since)
     return result
@@ -102,10 +105,19 @@ def _bound(run: Run, callee: Bound, call: Call) -> Value:
 
 @CALL.of(OneOf)
 def call_one_of(run: Run, callees: OneOf, call: Call) -> Value:
-    found = options(callees)
+    assumed = {callee: run.built_under.get(_object_of(callee), ()) for callee in options(callees)}
+    found = [callee for callee in assumed if not is_ruled_out(run, assumed[callee])]
     if len(found) == 1:
         return run.call(found[0], call)
-    return branches.fork(run, [partial(run.call, callee, call) for callee in found]) or Unknown()
+    paths = [
+        partial(assuming, run, assumed[callee], partial(run.call, callee, call))
+        for callee in found or assumed
+    ]
+    return branches.fork(run, paths) or Unknown()
+
+
+def _object_of(callee: Value) -> Value:
+    return callee.arguments[0] if type(callee) is Bound and callee.arguments else callee
 
 
 @CALL.of(Instance)

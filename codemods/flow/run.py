@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from codemods.flow.summaries import ClassSummary, Summary
 
 S = TypeVar("S")
+Assumptions = tuple[tuple[str, bool], ...]  # tests of settings, with their outcomes
 
 
 class Queries(Protocol):
@@ -109,6 +110,7 @@ class Scope:
     variables: dict[str, Value]
     time: int
     conditions: tuple[int, ...]
+    assumptions: Assumptions
     devices_met: set[Term] = field(default_factory=set)
 
     def implies(self, conditions: tuple[int, ...]) -> bool:
@@ -178,6 +180,8 @@ class Run:
         self.mode = Mode()
         self.depth = 0  # open branches
         self.conditions: tuple[int, ...] = ()  # the undecided ones, which this line depends on
+        self.assumptions: Assumptions = ()
+        self.built_under: dict[Value, Assumptions] = {}  # objects
         self.function_region: Region | None = None
         self.loop_region: Region | None = None
         self.early_exits = 0

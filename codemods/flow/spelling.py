@@ -29,7 +29,8 @@ def scope_here(run: Run) -> Scope:
         variables = {**frame.slots, **variables} if variables else frame.slots.copy()
         frame = frame.parent
     variables.pop(RESULT, None)
-    return Scope(run.frame, cast(dict[str, Value], variables), tick(), run.conditions)
+    named = cast(dict[str, Value], variables)
+    return Scope(run.frame, named, tick(), run.conditions, run.assumptions)
 
 
 def spellings(run: Run, scope: Scope) -> list[Spelling]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from codemods.devices.terms import DeviceKind, Input
+from codemods.flow.assumptions import is_ruled_out
 from codemods.flow.escapes import NEEDS_CPU, pin
 from codemods.flow.heap import Value
 from codemods.flow.operations import CONFLICTED, FUNCTION_RETURNS, RUN_ENDED
@@ -225,6 +226,8 @@ def conflict(
     kept = list(waypoints) if is_given and run.constructing else []
     if (is_given or run.unseen_caller) and not _is_placed_here(run, other):
         kept += (w for w in waypoints if w.root.stop is Stop.COPIED)
+    scopes = ((w, run.scopes.get(w.root)) for w in waypoints)
+    kept += (w for w, scope in scopes if scope and is_ruled_out(run, scope.assumptions))
     pin(run, kept, node, NEEDS_CPU)
     waypoints = tuple(w for w in waypoints if w not in kept)
     if _runs_on_cpu(run.frame.home.receiver):  # what was passed in is at fault

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from codemods.flow.classes import UNKNOWN_BASE, lineage
-from codemods.flow.definitions import Class
+from codemods.flow.definitions import Bound, Class, Function
 from codemods.flow.heap import Value
 from codemods.flow.library import TYPE_NAMES
 from codemods.flow.operations import ATTRIBUTE, COPY, TYPE_TEST
@@ -68,6 +68,8 @@ def _kind(value: Value) -> str | None:
         return "text"
     if type(value) is Const or value is NUMBER:
         return "none" if value is NONE else "number"
+    if isinstance(value, Function | Bound):
+        return "function"
     return "array" if value is ARRAY else value.type_name
 
 
@@ -107,7 +109,7 @@ def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
     if type(wanted) is Class:
         if isinstance(value, Instance) and value.cls:
             return _is_subclass(run, value, value.cls, wanted)
-        return False if kind in ("none", "number", "text", "tensor") else None
+        return False if kind in ("function", "none", "number", "text", "tensor") else None
     other = TYPE_NAMES.get(_last_part(wanted))
     if kind is None or other is None:
         return None

@@ -2,12 +2,11 @@
 
 import re
 
-from codemods.flow.containers import map_leaves
 from codemods.flow.copies import deep_copy
 from codemods.flow.heap import Value
 from codemods.flow.library import names, package
 from codemods.flow.run import Call, Run
-from codemods.flow.values import NONE, Tensor, Unknown, leaves, place_of
+from codemods.flow.values import NONE, Seq, Tensor, Unknown, leaves, place_of
 from codemods.models.torch.layers import apply_layer
 from codemods.models.torch.modules import LAYER_METHODS
 from codemods.models.torch.structure import touch_family
@@ -32,7 +31,7 @@ def _call(run: Run, dotted: str, call: Call) -> Value | None:
         return None
     metric = Module(None, Layer.METRIC, name, run.site(call.node), run.default_place)
     if parts is not None:
-        metric.slots[UNNAMED] = map_leaves(parts, lambda leaf: leaf)
+        metric.slots[UNNAMED] = Seq(more=leaves(parts))
     return metric
 
 

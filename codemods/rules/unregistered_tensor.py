@@ -120,6 +120,8 @@ def _register(context: Context, name: str, stores: list[AttributeStore]) -> Iter
             and value.value is None
         )
         if source.definitions_around(target)[0] is method:
+            if source.site(target) not in seen and isinstance(value, ast.Name):
+                raise CannotEdit(f"`{value.id}` may be no tensor")
             yield from _as_buffer(source, target, method)
         elif source.site(target) not in seen or is_none or method.name != "__init__":
             raise CannotEdit(f"it is also set at {source.describe_line(target.lineno)}")

@@ -16,6 +16,7 @@ from codemods.flow.run import Call
 from codemods.flow.tensors import combine, tensor_of
 from codemods.flow.values import NONE, External, OneOf, Tensor, Unknown, leaves, options, place_of
 from codemods.models.torch.layers import apply_unseen, as_state
+from codemods.models.torch.placers import is_placer
 from codemods.models.torch.stranded import note_new_module
 from codemods.models.torch.structure import family, has_own_weights
 from codemods.models.torch.values import Layer, Module, Parameters
@@ -83,7 +84,10 @@ def _failing_call(run: ObservedRun, callee: Value, call: Call, failures: list[Fa
     marks = [(each.pinned, each.undecided, each.exposed) for each in traced]
     mark, followed, explained = run.heap.mark(), len(facts.followed_calls), _explanations(run)
     result = run.call(callee, call)
-    if len(facts.followed_calls) > followed:
+    # A trainer that a model knows has placed the module, so the fault is in the code that it runs.
+    if len(facts.followed_calls) > followed or (
+        type(callee) is Method and is_placer(callee.receiver)
+    ):
         failures = [each for each in failures if is_frame_of(each.stack[0], site)]
     failures = [each for each in failures if not each.starts_out_of_sight]
     if not failures or _explanations(run) > explained:

@@ -86,6 +86,8 @@ class StandIns:
             is_device = names_a_device(last_name(self.node)) or getattr(value, "as_device", None)
             return value if is_device or type(value) is External else _PLAIN[seen.kind]
         if seen.kind is Kind.MODULE:
+            if type(value) is Unknown:  # a model of its library may know a name for its device
+                self.run.note_gpu(place_of(value).device, seen.gpu)
             return self._module(seen) or value
         if seen.kind in _CONTAINERS:
             return self._container(seen) if seen.is_about_devices else value

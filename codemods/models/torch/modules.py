@@ -342,8 +342,9 @@ def _setattr(run: Run, call: Call) -> Value:
 
 
 def register_unnamed(run: Run, module: Module, value: Value) -> None:
-    unnamed = module.slots.setdefault(UNNAMED, Seq())
-    assert isinstance(unnamed, Seq)
+    unnamed = module.slots.get(UNNAMED)
+    if not isinstance(unnamed, Seq):  # a copy of a large module does not have all its parts
+        unnamed = module.slots[UNNAMED] = Seq(more=leaves(unnamed) if unnamed else ())
     add_items(run, unnamed, [value])
 
 

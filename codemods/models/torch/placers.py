@@ -24,6 +24,10 @@ def placer(run: Run, call: Call, maker: str) -> Unknown:
     return found
 
 
+def is_placer(value: Value) -> bool:
+    return type(value) is Unknown and _MAKER in value.slots
+
+
 def device_of(value: Value, maker: str) -> Device | None:
     """The device of a placer that this library has made."""
     made_by = value.slots.get(_MAKER) if type(value) is Unknown else None
