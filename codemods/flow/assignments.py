@@ -9,9 +9,10 @@ from codemods.flow.heap import Value, tick
 from codemods.flow.joins import join_all
 from codemods.flow.operations import CONTAINER, EXECUTE, SET_ITEM
 from codemods.flow.operators import arithmetic
+from codemods.flow.placement import UNKNOWN_DEVICE
 from codemods.flow.run import Run
 from codemods.flow.tracing import hand_over, name_result
-from codemods.flow.values import TAIL, Seq, Table, Tensor, Unknown, contents, many, options
+from codemods.flow.values import NONE, TAIL, Seq, Table, Tensor, Unknown, contents, many, options
 from codemods.source.syntax import last_name
 
 
@@ -63,6 +64,8 @@ def assign(run: Run, target: ast.expr, value: Value, *, is_loop_target: bool = F
     if type(target) is ast.Name:
         if type(value) is Tensor or is_loop_target:
             value = name_piece(run, target, value, is_loop_target=is_loop_target)
+        if target.id == "device" and type(value) is Unknown and _was_given_none(run):
+            value = UNKNOWN_DEVICE  # nobody has asked for a GPU, unlike with a setting
         bind(run, target.id, value)
     elif type(target) is ast.Attribute:
         run.set_attribute(run.evaluate(target.value), target.attr, value, target)
@@ -74,6 +77,10 @@ def assign(run: Run, target: ast.expr, value: Value, *, is_loop_target: bool = F
         for element, column in zip(target.elts, columns, strict=False):
             inner = element.value if type(element) is ast.Starred else element
             assign(run, inner, join_all(run, column), is_loop_target=is_loop_target)
+
+
+def _was_given_none(run: Run) -> bool:
+    return run.frame.given is not None and run.frame.slots.get("device") is NONE
 
 
 def bind(run: Run, name: str, value: Value) -> None:

@@ -109,8 +109,8 @@ def _tensor_arithmetic(
         if type(value) is Unknown:
             value.has_shape = True
     refuses_array = type(right) is Tensor and not isinstance(operator, ast.Div)
-    if refuses_array and type(left) is Unknown and left.has_shape and left.is_input:
-        assume_tensor(run, left, node)
+    if refuses_array and type(left) is Unknown and left.has_shape and left.path:
+        assume_tensor(run, left, node)  # not a call's result, whose shape is only presumed
     result = combine(run, node, (left, right), strict=strict, updated=updated)
     return needs_float(run, node, derived(result, min(result.rank, 1))) if strict else result
 

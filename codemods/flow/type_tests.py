@@ -27,6 +27,7 @@ from codemods.flow.values import (
     Tensor,
     Unknown,
     contents,
+    options,
 )
 from codemods.flow.waypoints import Holds
 
@@ -78,8 +79,9 @@ def is_instance(run: Run, value: Value, types: Value) -> Value:
     if special := next(filter(None, (TYPE_TEST[type(t)](run, t, value) for t in wanted)), None):
         return special
     names = {each.name.rpartition(".")[2].lower() for each in wanted if type(each) is External}
-    if type(value) is Unknown:
-        note_type_test(run, value)
+    for option in options(value):
+        if type(option) is Unknown:
+            note_type_test(run, option)
     if _kind(value) == "sequence" and {"list", "tuple"} <= names:
         return SURELY
     answers = [_is_one(run, value, each) for each in wanted]

@@ -48,20 +48,20 @@ def check(context: Context) -> Iterator[Finding]:
 def _use(context: Context, store: Site) -> Site | None:
     """A read in another method, unless some code that names the container may place its layers."""
     source, target = context.source(store), context.node(store, ast.Attribute)
-    if target is None:
+    if target is None or not source.definitions_around(target):
         return None
     try:
         mentions = list(context.callers.mentions(target.attr))
     except OutOfSight:
         return None
-    homes = [(each, node, each.definitions_around(node)[:1]) for each, node in mentions]
-    for each, _, home in homes:
-        if any(each.spelling(name, home[0] if home else each.tree) for name in _PLACING):
+    method, cls = source.definitions_around(target)[0], source.definitions_around(target)[-1]
+    for each, node in mentions:
+        home = next(iter(each.definitions_around(node)), each.tree)
+        if any(each.spelling(name, home) for name in _PLACING):
             return None
-    own = source.definitions_around(target)
-    reads = (node for each, node, home in homes if each is source and home != own[:1])
+    reads = (node for node in source.spelling(target.attr, cls) if isinstance(node, ast.Attribute))
     return next(
-        (source.site(n) for n in reads if source.site(own[-1]).contains(source.site(n))), None
+        (source.site(n) for n in reads if source.definitions_around(n)[0] is not method), None
     )
 
 
@@ -181,7 +181,8 @@ RULE = Rule(
         The fix is always unsafe, because it adds checkpoint keys and trained parameters. It uses
         `nn.ModuleList` or `nn.ModuleDict`, or `add_module` where the keys are not names. There is
         none if the container also holds functions or registered layers. Layers that are placed one
-        by one, or that are registered under another name as well, are not reported.
+        by one, or that are registered under another name as well, are not reported. Layers that
+        the constructor builds are `latent` even where no call of them can be followed.
     """,
     before="""
         from torch import nn

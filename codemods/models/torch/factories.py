@@ -26,6 +26,7 @@ from codemods.flow.values import (
     Seq,
     Tensor,
     Unknown,
+    contents,
     leaves,
 )
 from codemods.flow.waypoints import Stop
@@ -137,6 +138,8 @@ def _may_be_a_given_tensor(run: Run, call: Call, data: Value) -> bool:
 
 
 def _depth(data: Value) -> int:
+    if isinstance(data, Seq) and not contents(data):
+        return 0  # an empty tensor is joined to others, but no operand of arithmetic
     if isinstance(data, Seq):
         return 1 + min(map(_depth, (*data.items[:1], *data.more[:1])), default=0)
     return int(data is ARRAY or data is SHAPE)

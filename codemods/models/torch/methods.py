@@ -252,7 +252,8 @@ def _unknown_method(run: Run, receiver: Unknown, name: str, call: Call) -> Value
     if name in tables.ARRAY_METHODS or name in tables.DTYPE_CASTS:
         harmless_call(run, call)
         return (view_of if name in tables.VIEW_METHODS else computed_from)(run, receiver, call.node)
-    if is_tensor_method(name) and name not in _DICT_METHODS:
+    is_layer = name == "inverse" and call.values()  # of a flow; a tensor's takes no argument
+    if is_tensor_method(name) and name not in _DICT_METHODS and not is_layer:
         run.effects.called.update((receiver.path or ())[:1])
         harmless_call(run, call)
         return callers_value() if receiver.is_input and follows_caller(call) else Unknown()
