@@ -41,12 +41,21 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
         kind, placed = on_device.device.evidence, on_device.site
         for listener in CONFLICTED:
             listener(run, on_device)
+    if on_device is None and any(tensor.place.device.is_held for tensor in tensors):
+        note_cpu_code(run)
     is_on_cpu = bool(tensors) and all(tensor.place.device.is_cpu for tensor in tensors)
     if is_on_cpu and run.unseen_caller and len(run.calls) > 1 and run.frame.path == run.path:
         run.facts.meant_for_cpu.append(run.site(operand))
     if items:
         operands = (run.site(operand), *_arguments_behind(run, operand, value))
         run.facts.host_uses.append(HostUse(run.site(node), operands, holds, kind, placed))
+
+
+def note_cpu_code(run: Run) -> None:
+    """A function that converts a caller's value without a copy works on the CPU throughout."""
+    is_plain = not (run.conditions or run.mode.guard or run.mode.shadow)
+    if is_plain and len(run.calls) == 1 and run.entry.definition:
+        run.facts.meant_for_cpu.append(run.entry.definition)
 
 
 def _tensor(run: Run, value: Value) -> Tensor | None:

@@ -145,7 +145,7 @@ def note_numbers(sizes: Iterable[Value]) -> None:
     """These are used as only a number can be."""
     for size in sizes:
         if type(size) is Unknown:
-            size.is_number = True
+            size.is_number, size.has_shape = True, False
 
 
 def derived(tensor: Tensor, rank: int, *, scalar: bool = False) -> Tensor:

@@ -79,6 +79,8 @@ def factory(run: Run, operator: Operator, call: Call) -> Value:
     if name in tables.DATA_FACTORIES:
         return _from_data(run, name, call, device)
     sizes = [size for each in call.arguments if isinstance(each, Seq) for size in each.items]
+    if len(sizes) > 1 and all(type(size) is Const and size.value == 0 for size in sizes):
+        return Tensor(NOWHERE, len(sizes))  # it stands for None, and a test of its size guards it
     is_counted = name in _COUNTED or (name in tables.SIZED_FACTORIES and len(call.arguments) > 1)
     note_numbers(call.arguments if is_counted else sizes)
     if operator.rank is Rank.AT_LEAST_ONE:

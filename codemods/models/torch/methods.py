@@ -20,7 +20,7 @@ from codemods.flow.escapes import (
 )
 from codemods.flow.facts import ContainerMove
 from codemods.flow.heap import Value
-from codemods.flow.host import needs_cpu
+from codemods.flow.host import needs_cpu, note_cpu_code
 from codemods.flow.joins import default_among
 from codemods.flow.library import UNKNOWN_CALLED, call_unknown, unknown_method
 from codemods.flow.operations import ATTRIBUTE, CALL, METHOD, SET_ATTRIBUTE
@@ -239,6 +239,8 @@ def _unknown_method(run: Run, receiver: Unknown, name: str, call: Call) -> Value
     if name == "numpy":
         is_result = receiver.path == () and receiver.has_shape and not receiver.is_tested
         tensor = assume_tensor(run, receiver, call.node) if is_result else None
+        if tensor is None and receiver.is_input:
+            note_cpu_code(run)
         return _convert(run, tensor, name, call) if tensor else ARRAY
     if PLACE in receiver.slots and name in (
         *tables.INERT_MODULE_METHODS,

@@ -200,6 +200,14 @@ CONVERT = "def convert(x):\n    if {}:\n        return np.array(x)\n" + ON_GPU +
         "for key in keys:\n    batch[key] = gpu\nnn.Linear(4, 2).to(device)(batch['a'])",
         "an empty result": "def flat(parts: list[torch.Tensor], y: torch.Tensor):\n"
         "    return y + (torch.cat(parts) if parts else torch.tensor([]))",
+        "a stand-in for None": "def step(x: torch.Tensor, cache=torch.zeros((0, 0))):\n"
+        "    return torch.cat([cache, x]) if cache.size(0) else x\n"
+        "def run(x: torch.Tensor):\n    return step(x)",
+        "a function that converts its input": "def update(buffer):\n    rows = buffer.rows()\n"
+        "    rows.numpy()\n    return rows.detach() + torch.ones(3)",
+        "a size that a layer gives": MODULE + "        self.pool = part\n"
+        "    def forward(self, x):\n        x, height = self.pool(x)\n"
+        "        return torch.arange(height) * height",
         "a network that the function builds": "def fit(x: torch.Tensor):\n    model = lib.build()\n"
         "    return model(x) - torch.zeros(3)",
     }
