@@ -86,6 +86,9 @@ class Application(Copier):
             self._add_load(value, load_of(value))
         if self.receiver is not None:
             self._weigh_receiver(self.receiver)
+        # What the callee makes of an array is not what it gives for a tensor.
+        tested = map(self._resolve, summary.effects.tested if summary.load & ON_CPU else ())
+        self.is_exact &= not any(value and tensor_of(run, value) for value in tested)
         omitted = (given.get(cast(str, name), NONE) for name in summary.effects.devices)
         if any(device is NONE for device in omitted):
             self.load |= ON_CPU

@@ -143,7 +143,7 @@ def view_of(run: Run, value: Unknown, node: ast.expr) -> Unknown:
 
 def note_numbers(sizes: Iterable[Value]) -> None:
     """These are used as only a number can be."""
-    for size in sizes:
+    for size in (option for each in sizes for option in options(each)):
         if type(size) is Unknown:
             size.is_number, size.has_shape = True, False
 

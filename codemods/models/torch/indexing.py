@@ -75,8 +75,7 @@ def _index(run: Run, tensor: Tensor, key: Value, node: ast.expr) -> Value:
                 is_own = any(run.in_module_method or is_at_home(run, w) for w in tensor.waypoints)
                 has_failed = any(w.root.conflicts for w in tensor.waypoints)
                 is_given = found.place.device.evidence is DeviceKind.FOLLOWED
-                is_sure = bool(tensor.waypoints) and not (tensor.varies and run.unseen_caller)
-                if is_sure and not has_failed and (is_own or not is_given):
+                if tensor.waypoints and not has_failed and (is_own or not is_given):
                     needs_cpu(run, node, _index_node(node, parts, found), found)
                 continue
             clash(run, node, tensor, found.place)

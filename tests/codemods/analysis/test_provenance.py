@@ -200,6 +200,9 @@ CONVERT = "def convert(x):\n    if {}:\n        return np.array(x)\n" + ON_GPU +
         "for key in keys:\n    batch[key] = gpu\nnn.Linear(4, 2).to(device)(batch['a'])",
         "an empty result": "def flat(parts: list[torch.Tensor], y: torch.Tensor):\n"
         "    return y + (torch.cat(parts) if parts else torch.tensor([]))",
+        "a helper that also takes arrays": "def turned(x):\n"
+        "    return torch.from_numpy(x).flip(1) if isinstance(x, np.ndarray) else x\n"
+        "def pick(x: torch.Tensor):\n    return turned(x)[torch.arange(2).cuda()]",
         "a stand-in for None": "def step(x: torch.Tensor, cache=torch.zeros((0, 0))):\n"
         "    return torch.cat([cache, x]) if cache.size(0) else x\n"
         "def run(x: torch.Tensor):\n    return step(x)",
