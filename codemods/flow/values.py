@@ -119,7 +119,7 @@ class Unknown(Cell):
         """Whether it comes from inside an input, and so need not be where the caller works."""
         path = self.path or ()
         steps = path[2:] if path[:1] == (RECEIVER,) else path[1:]
-        return self.type is None and (path == HELD or str in map(type, steps))
+        return self.type is None and (path == HELD or str in map(type, steps) or len(steps) > 1)
 
     def twin(self) -> "Unknown":
         found = Unknown(None if self.path is None else (), self.term)

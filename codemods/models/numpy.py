@@ -5,6 +5,7 @@ import re
 from codemods.flow.escapes import NEEDS_CPU, harmless_call
 from codemods.flow.heap import Value
 from codemods.flow.host import converts_arguments, needs_cpu
+from codemods.flow.joins import widened
 from codemods.flow.library import NAMES, TYPE_NAMES, names, package
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import note_type_test
@@ -54,6 +55,8 @@ def _numpy(run: Run, dotted: str, call: Call) -> Value:
     harmless_call(run, call, NEEDS_CPU)
     if name == "load" or name.endswith(("default_rng", "RandomState")):
         return Unknown()
+    if name in ("array", "asarray") and first and widened(first) is NUMBER:
+        return NUMBER  # 0-dim
     if _ELEMENTWISE.fullmatch(name):
         return ARRAY if ARRAY in call.arguments else DATA
     if _SCALARS.fullmatch(name):

@@ -110,7 +110,9 @@ def _typed(tensor: Tensor, call: Call, *, is_float: bool) -> Tensor:
 
 @function("torch.from_numpy")
 def _from_numpy(run: Run, call: Call) -> Value:
-    return _made(run, call, None, CPU, 1)
+    tensor = _made(run, call, None, CPU, int(call.get(0) is not NUMBER))
+    tensor.scalar = not tensor.rank
+    return tensor
 
 
 def _from_data(run: Run, name: str, call: Call, device: Device | None) -> Value:

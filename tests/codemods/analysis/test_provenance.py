@@ -1,7 +1,7 @@
 """Values that take a long way to their fault, and paths that only look faulty."""
 
 from tests.codemods.marked import assert_fault_and_near_miss, assert_marked, faulty_lines
-from tests.support import cases, program
+from tests.support import cases, findings, notebook, program
 
 ON_GPU = "gpu = torch.ones(3, 4, device=device)\n"
 MODULE = "class Net(nn.Module):\n    def __init__(self, part):\n        super().__init__()\n"
@@ -203,6 +203,10 @@ CONVERT = "def convert(x):\n    if {}:\n        return np.array(x)\n" + ON_GPU +
         "a helper that also takes arrays": "def turned(x):\n"
         "    return torch.from_numpy(x).flip(1) if isinstance(x, np.ndarray) else x\n"
         "def pick(x: torch.Tensor):\n    return turned(x)[torch.arange(2).cuda()]",
+        "a 0-dim array": "PI = torch.from_numpy(np.asarray(np.pi))\n"
+        "def area(r: torch.Tensor):\n    return PI * r",
+        "what a batch says of itself": "def ids(batch):\n"
+        "    return batch['meta']['id'].detach().numpy()",
         "a stand-in for None": "def step(x: torch.Tensor, cache=torch.zeros((0, 0))):\n"
         "    return torch.cat([cache, x]) if cache.size(0) else x\n"
         "def run(x: torch.Tensor):\n    return step(x)",
@@ -246,3 +250,9 @@ def test_a_default_device_outside_a_published_package(case):
     assert (
         len(faulty_lines({"lib/__init__.py": header + LIBRARY, "demo.py": demo, **more})) == count
     )
+
+
+@cases({"no device": ("", 0), "a device": ("device = 'cpu'", 1)})
+def test_a_notebook_has_no_callers_but_its_own(case):
+    cell, count = case
+    assert len(findings({"book.ipynb": notebook("import torch", LIBRARY, cell)})) == count
