@@ -28,11 +28,21 @@ def widen(run: Run, cls: Class, instance: Instance) -> None:
             stores.setdefault(name, []).append((method, statement))
     for name, found in stores.items():
         start = instance.slots.get(name) or find_member(run, cls, name)
+        if _is_placeholder(start, name, found):
+            start = instance.slots[name] = NONE
         if start in (None, NONE) and (left := _left_on_cpu(run, cls, name, found)):
             is_only_value = start is None and len(found) == 1
             instance.slots[name] = left if is_only_value else map_leaves(left, _varying)
         elif start and (start is NONE or name in instance.slots) and _is_start(instance, start):
             instance.slots[name] = Unknown(() if instance.moves_in_place else None)
+
+
+def _is_placeholder(start: Value | None, name: str, stores: Stores) -> bool:
+    """An empty tensor stands for None, unless each method that sets it adds to it."""
+    if type(start) is not Tensor or not any(w.root.is_empty for w in start.waypoints):
+        return False
+    uses = ([n for n in ast.walk(each) if getattr(n, "attr", "") == name] for _, each in stores)
+    return any(len(each) == 1 for each in uses)
 
 
 def _is_start(instance: Instance, value: Value) -> bool:

@@ -98,7 +98,8 @@ class Copier:
             parent = old.parent and self._waypoint(old.parent)
             new = Waypoint(old.stop, old.site, old.text, parent, old.holds, old.key, old.pinned)
             new.in_module, new.guard, new.is_view = old.in_module, old.guard, old.is_view
-            new.is_float, new.undecided, new.stored = old.is_float, old.undecided, old.stored
+            new.is_float, new.is_empty = old.is_float, old.is_empty
+            new.undecided, new.stored = old.undecided, old.stored
             self._waypoints[old] = new
             self.run.facts.waypoints.append(new)
         return self._waypoints[old]

@@ -18,6 +18,11 @@ from codemods.source.syntax import last_name
 _DEVICE_NAME = re.compile(r"device|^_*dev$|^dev_|_dev$|^gpu(_?id)?$|(^|_)rank$", re.IGNORECASE)
 _NOT_A_DEVICE_NAME = re.compile(r"dtype|unit|count|_map$|mesh|per_device", re.IGNORECASE)
 
+_SETTINGS_NAME = re.compile(
+    r"arg|opt|conf|cfg|setting|param|flag|const|accelerator|fabric|trainer|state|^(self|cls|hp)$",
+    re.IGNORECASE,
+)
+
 
 class _Gpus:
     names_another = False  # than the first
@@ -26,6 +31,10 @@ class _Gpus:
 @cache
 def names_a_device(name: str) -> bool:
     return bool(_DEVICE_NAME.search(name)) and not _NOT_A_DEVICE_NAME.search(name)
+
+
+def names_settings(name: str) -> bool:
+    return bool(_SETTINGS_NAME.search(name))
 
 
 def as_device(run: Run, value: Value, node: ast.expr | None, *, sure: bool) -> Device | None:
@@ -48,9 +57,7 @@ def as_device(run: Run, value: Value, node: ast.expr | None, *, sure: bool) -> D
     if len(found) == 1 and found[0] is not value:  # it may be None
         device = as_device(run, found[0], node, sure=sure)
         return device and replace(device, term=run.new_term(node), proven=False, flag=None)
-    may_be_gpu = any(
-        type(each) is Unknown or (type(each) is Device and each.is_gpu) for each in found
-    )
+    may_be_gpu = any(type(each) is Device and each.is_gpu for each in found)
     if sure and (type(value) is Plain or may_be_gpu):
         term = run.new_term(node)
         return Device(term, DeviceKind.PRESUMED, proven=False, is_given=run.unseen_caller)

@@ -84,6 +84,7 @@ class Waypoint:
     exposed: bool = False  # as a container, it reaches code that cannot be seen
     cast: bool = False  # cast to float32 later, so it may be float64 here
     is_float: bool = False  # of an origin: the value is known to hold no integers
+    is_empty: bool = False  # of an origin: the value has no elements
     conflicts: bool = False
     meets_cpu: bool = False  # mixed with a CPU value that has no waypoint
     all_contexts_seen: bool = True

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 
 from codemods.source import Project, Site, Source
 from codemods.source.file import position
-from codemods.source.languages import is_notebook
 from codemods.source.syntax import last_name, own_nodes, remembered
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
 _FEEDS_A_LOADER = re.compile(r"[cC]ollat|Data[sS]et$")
-_PLACING = ("cuda", "device", "to", "Trainer", "Accelerator", "Fabric")
 _IMAGE_LIBRARY = re.compile(r"(PIL|cv2|imageio|skimage)\b")
 
 
@@ -45,11 +43,6 @@ def prepares_data(project: Project, site: Site) -> bool:
         return True
     reads_images = any(map(_IMAGE_LIBRARY.match, _imports(source)))
     return reads_images and not any(map(source.spelling, ("Module", "cuda", "device")))
-
-
-def is_cpu_notebook(project: Project, site: Site) -> bool:
-    """Nothing can import a notebook, so one that names no device has no caller with a GPU."""
-    return is_notebook(site.path) and not any(map(project.source(site.path).spelling, _PLACING))
 
 
 def _imports(source: Source) -> list[str]:

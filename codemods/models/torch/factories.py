@@ -99,12 +99,19 @@ def factory(run: Run, operator: Operator, call: Call) -> Value:
     return _typed(tensor, call, is_float=name in tables.FLOAT_FACTORIES)
 
 
+def _is_nothing(argument: Value) -> bool:
+    """As a size or as data."""
+    if isinstance(argument, Seq):
+        return not contents(argument)
+    return type(argument) is Const and argument.value == 0
+
+
 def _typed(tensor: Tensor, call: Call, *, is_float: bool) -> Tensor:
     """`is_float`: unless the call names a dtype. A computed one is a float type, as a rule."""
     if dtype := call.node_of(None, "dtype"):
         is_float = not _INTEGER_TYPE.fullmatch(last_name(dtype))
     for waypoint in tensor.waypoints:
-        waypoint.is_float = is_float
+        waypoint.is_float, waypoint.is_empty = is_float, all(map(_is_nothing, call.arguments))
     return tensor
 
 

@@ -9,6 +9,7 @@ from codemods.flow.attributes import of_choice, of_unknown
 from codemods.flow.batches import part, set_part
 from codemods.flow.containers import constant_key, pair
 from codemods.flow.definitions import Method
+from codemods.flow.device_values import names_settings
 from codemods.flow.escapes import (
     NEEDS_CPU,
     UNSEEN,
@@ -54,6 +55,7 @@ from codemods.models.torch.layers import apply_moved, apply_unseen
 from codemods.models.torch.moves import MOVES, convert_type, move_tensor, move_unknown
 from codemods.models.torch.optimizers import step
 from codemods.models.torch.values import Optimizer, TensorType, Weight
+from codemods.source.syntax import last_name
 
 _OTHER_METHODS = {"numpy", "pin_memory", "type", "type_as", *MOVES}
 _DICT_METHODS = ("get", "items", "keys", "pop", "values")
@@ -105,13 +107,20 @@ def _of_unknown(run: Run, owner: Unknown, name: str, node: ast.expr, called: boo
             return SHAPE if name == "shape" else DTYPE
         if tensor_of(run, owner) or (owner.is_input and name in ("is_cuda", "requires_grad")):
             return _attribute(run, assume_tensor(run, owner, node), name, node, called)
-        is_data = owner.has_shape or owner.is_tested
-        if name == "device" and is_data and not owner.is_input:  # no sign of a GPU
+        is_data = owner.has_shape or owner.is_tested or not _holds_settings(node)
+        if (
+            name == "device" and is_data and not (owner.is_input and run.unseen_caller)
+        ):  # no sign of a GPU
             return Device(run.term_of(owner, node), DeviceKind.UNKNOWN)
         if name == "T" and owner.is_input:
             owner.has_shape = True
             return view_of(run, owner, node)
     return of_unknown(run, owner, name, node, called)
+
+
+def _holds_settings(node: ast.expr) -> bool:
+    """`args.device` is a choice. `x.device` only says where something happens to be."""
+    return not isinstance(node, ast.Attribute) or names_settings(last_name(node.value))
 
 
 @ATTRIBUTE.of(OneOf)

@@ -1,7 +1,7 @@
 """Values that take a long way to their fault, and paths that only look faulty."""
 
 from tests.codemods.marked import assert_fault_and_near_miss, assert_marked, faulty_lines
-from tests.support import cases, findings, notebook, program
+from tests.support import cases, program
 
 ON_GPU = "gpu = torch.ones(3, 4, device=device)\n"
 MODULE = "class Net(nn.Module):\n    def __init__(self, part):\n        super().__init__()\n"
@@ -207,6 +207,11 @@ CONVERT = "def convert(x):\n    if {}:\n        return np.array(x)\n" + ON_GPU +
         "def area(r: torch.Tensor):\n    return PI * r",
         "what a batch says of itself": "def ids(batch):\n"
         "    return batch['meta']['id'].detach().numpy()",
+        "a placeholder": MODULE + "        self.means = torch.tensor(())\n"
+        "    def fit(self, x):\n        self.means = x.mean(0)\n"
+        "    def forward(self, x):\n        return torch.cdist(x, self.means)",
+        "where something happens to be": "x = torch.zeros(3, device=lib.load().spikes.device)\n"
+        "x + torch.ones(3)",
         "a stand-in for None": "def step(x: torch.Tensor, cache=torch.zeros((0, 0))):\n"
         "    return torch.cat([cache, x]) if cache.size(0) else x\n"
         "def run(x: torch.Tensor):\n    return step(x)",
@@ -250,9 +255,3 @@ def test_a_default_device_outside_a_published_package(case):
     assert (
         len(faulty_lines({"lib/__init__.py": header + LIBRARY, "demo.py": demo, **more})) == count
     )
-
-
-@cases({"no device": ("", 0), "a device": ("device = 'cpu'", 1)})
-def test_a_notebook_has_no_callers_but_its_own(case):
-    cell, count = case
-    assert len(findings({"book.ipynb": notebook("import torch", LIBRARY, cell)})) == count
