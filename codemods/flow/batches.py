@@ -9,6 +9,7 @@ from codemods.flow.heap import Cell, Value
 from codemods.flow.run import Run
 from codemods.flow.tracing import add_waypoint, holds, is_at_home, is_fresh
 from codemods.flow.values import (
+    OFFLOADED,
     SPOILED,
     Movable,
     OneOf,
@@ -119,7 +120,7 @@ def part(run: Run, node: ast.expr, whole: Tensor, key: Hashable, *, by_key: bool
     assert whole.parts is not None
     if key is not None and key in whole.parts.slots:
         return present(whole.parts.slots[key])
-    if SPOILED in whole.parts.slots and whole.place.device.is_cpu:
+    if (SPOILED if whole.place.device.is_cpu else OFFLOADED) in whole.parts.slots:
         pin(run, whole.waypoints, node, UNSEEN)
         return Unknown()
     is_movable = type(whole.parts) is Movable

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from codemods.devices.terms import DeviceKind
 from codemods.flow.escapes import NEEDS_CPU, observe
 from codemods.flow.facts import HostUse
-from codemods.flow.heap import Value
+from codemods.flow.heap import Cell, Value
 from codemods.flow.operations import CONFLICTED
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import tensor_of
@@ -35,6 +35,10 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     holds = Holds.UNKNOWN if not is_sure else Holds.TENSOR_LIST if is_list else Holds.TENSOR
     is_partly = not is_list and len(tensors) < len(items)  # a type test may have converted it
     is_partly |= not is_sure and not is_list and bool(run.conditions)  # or may have chosen the path
+    # A batch that was moved as a whole may also hold strings and lists.
+    is_partly |= (
+        type(value) is Tensor and type(value.parts) is Cell and _passes_entry(node, operand)
+    )
     if on_device is None or is_partly or run.mode.shadow or _is_guarded(run):
         kind, placed = DeviceKind.UNKNOWN, None
     else:
@@ -49,6 +53,11 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     if items:
         operands = (run.site(operand), *_arguments_behind(run, operand, value))
         run.facts.host_uses.append(HostUse(run.site(node), operands, holds, kind, placed))
+
+
+def _passes_entry(node: ast.expr, operand: ast.expr) -> bool:
+    is_entry = isinstance(operand, ast.Subscript | ast.Attribute)
+    return is_entry and isinstance(node, ast.Call) and operand in node.args
 
 
 def note_cpu_code(run: Run) -> None:

@@ -24,6 +24,7 @@ HELD = ("held by an input",)  # the path of what an input gives when it is asked
 _MAX_PATH = 4
 _MAX_ITEMS = 256
 SPOILED = ("spoiled",)  # a container's contents may have been replaced
+OFFLOADED = ("offloaded",)  # or may have been moved to the CPU, in place
 
 # What a value holds, as far as it decides whether a callee's summary suffices: any sum of these.
 Load = int

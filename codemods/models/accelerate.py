@@ -25,6 +25,6 @@ def _method(run: Run, callee: Value, method: str | None, call: Call) -> Value | 
         return None
     if method in _PREPARING:
         return put_all(run, device, call)
-    if method in _GIVE_THEIR_ARGUMENT and len(call.values()) == 1:
-        return call.values()[0]
+    if method in _GIVE_THEIR_ARGUMENT:
+        return call.get(0, "model", "input_data")
     return harmless_call(run, call)

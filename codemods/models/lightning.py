@@ -1,5 +1,6 @@
 """Lightning. Its trainer moves the module and each batch; Fabric, what it is given."""
 
+from codemods.flow.classes import find_method
 from codemods.flow.definitions import Function
 from codemods.flow.escapes import escape, harmless_call
 from codemods.flow.heap import Cell, Value
@@ -20,8 +21,13 @@ def _give_batch(run: Run, step: Function, call: Call) -> None:
     module = call.get(0)
     if step.name in _STEPS and type(module) is Module and module.name == "LightningModule":
         is_moved = call.arguments[1:] and place_of(module).device.is_gpu
-        if is_moved and not (module.cls and "transfer_batch_to_device" in module.cls.members):
+        if is_moved and not _moves_its_own_batches(run, module):
             call.arguments[1] = Tensor(place_of(module), 1, parts=Cell())
+
+
+def _moves_its_own_batches(run: Run, module: Module) -> bool:
+    hooks = ("transfer_batch_to_device", "on_after_batch_transfer")
+    return any(module.cls and find_method(run, module.cls, hook) for hook in hooks)
 
 
 @function("lightning.Fabric", "lightning.fabric.Fabric", "lightning_fabric.Fabric")
@@ -54,4 +60,6 @@ def _set_up(run: Run, callee: Value, method: str | None, call: Call) -> Value | 
     device = device_of(callee, "fabric")
     if device is None or method in ("launch", "to_device"):
         return None
+    if method in ("init_module", "init_tensor"):
+        return device  # in a `with` statement, it acts as the device does
     return put_all(run, device, call) if method in _SETTING_UP else harmless_call(run, call)

@@ -6,7 +6,7 @@ from codemods.flow.copies import deep_copy
 from codemods.flow.heap import Value
 from codemods.flow.library import names, package
 from codemods.flow.run import Call, Run
-from codemods.flow.values import NONE, Seq, Tensor, Unknown, leaves, place_of
+from codemods.flow.values import NONE, Seq, Table, Tensor, Unknown, leaves, place_of
 from codemods.models.torch.layers import apply_layer
 from codemods.models.torch.modules import LAYER_METHODS
 from codemods.models.torch.structure import touch_family
@@ -46,8 +46,10 @@ def _update(run: Run, metric: Module, call: Call) -> Value:
 
 def _compute(run: Run, metric: Module, call: Call) -> Value:
     touch_family(metric)
-    is_one = metric.name != "MetricCollection" and place_of(metric).device.is_gpu
-    return Tensor(place_of(metric)) if is_one else Unknown()
+    if not place_of(metric).device.is_gpu:
+        return Unknown()
+    result = Tensor(place_of(metric))
+    return Table([], [result]) if metric.name == "MetricCollection" else result
 
 
 LAYER_METHODS[Layer.METRIC] = {

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 
 from codemods.flow.escapes import harmless_call, unknown_call
 from codemods.flow.heap import Cell, Value
@@ -55,11 +56,15 @@ def _trainer(run: Run, call: Call) -> Value | None:
     if type(model) is not Module or device is None:
         return None
     put(run, model, device, call)
-    return harmless_call(run, call)
+    trainer = harmless_call(run, call)
+    trainer.slots.update(model=model, model_wrapped=model)
+    return trainer
 
 
 def _generate(run: Run, model: Module, call: Call) -> Value:
     """From 5.13 it copies CPU inputs to the weights. Before, they fail, which only a run shows."""
+    inputs = {key: v for key, v in call.keywords.items() if not key.endswith("_token_id")}
+    call = replace(call, keywords=inputs)
     given = (leaf for value in call.values() for leaf in leaves(value, 1))
     if any(type(leaf) is Tensor and leaf.place.device.is_gpu for leaf in given):
         return apply_layer(run, model, call)

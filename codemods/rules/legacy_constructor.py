@@ -34,8 +34,11 @@ def _modernise(context: Context, site: Site, call: ast.Call, forms: set[bool | N
         raise CannotEdit("the type is not named in the call")
     if forms not in ({True}, {False}):
         raise CannotEdit("its argument may be a size or data")
+    # An array's memory is shared, by the constructor as by `as_tensor`.
+    is_display = isinstance(call.args[0], ast.List | ast.Tuple | ast.ListComp)
+    factory = "empty" if True in forms else "tensor" if is_display else "as_tensor"
     return [
-        expressions.replace(source, call.func, f"{torch}.{'empty' if True in forms else 'tensor'}"),
+        expressions.replace(source, call.func, f"{torch}.{factory}"),
         expressions.change_arguments(source, call, append=[f"dtype={torch}.{dtype}"]),
     ]
 

@@ -16,6 +16,7 @@ from codemods.source import Source
 from codemods.source.syntax import dotted
 
 _LEARNED_NAME = re.compile(r"weight|bias|embed|^[wWbU]\d?$|^[wW]_|query|token")
+_START_HOOK = re.compile(r"on_\w+_start")
 _RANDOM = ("rand", "empty", "normal", "uniform_")
 _TAKE_WEIGHTS = ("embedding", "linear", "conv")
 _LINE_LIMIT = 100
@@ -35,9 +36,17 @@ def check(context: Context) -> Iterator[Finding]:
         firsts = {waypoint.root.site for _, waypoint in group}
         movable = all(context.plan.choice(waypoint) for _, waypoint in group)
         known = [store for first in sorted(firsts) for store in stores.get(first, [])]
-        if any(store.in_constructor for store in known):
+        is_hooked = any(_is_in_start_hook(context, store) for store in known)
+        if any(store.in_constructor for store in known) and not is_hooked:
             notes = [each.note for first in sorted(firsts) for each in hazards.get(first, [])]
             yield _finding(context, conflict, last.root, known, notes, movable=movable)
+
+
+def _is_in_start_hook(context: Context, store: AttributeStore) -> bool:
+    """Lightning calls these before any step, and they are a usual place for a move."""
+    node = context.node(store.site, ast.expr)
+    around = context.source(store.site).definitions_around(node) if node else ()
+    return any(_START_HOOK.fullmatch(definition.name) for definition in around)
 
 
 def _attribute(context: Context, waypoint: Waypoint) -> tuple[object, ...]:

@@ -35,7 +35,7 @@ def _give_tensors(run: Run, function: Function, call: Call) -> None:
     if function.name == "backward" and is_autograd:
         for _, gradient in plain[:1]:
             declare(gradient, _TENSOR)
-        if type(context := call.get(0)) is Unknown:
+        if type(context := call.get(0)) is Unknown and not _may_offload(function.owner):
             saved = context.slots["saved_tensors"] = context.part("saved_tensors")
             saved.type = Declared(items=_TENSOR)
     elif function.name == "forward" and (is_autograd or type(call.get(0)) is Module):
@@ -43,6 +43,11 @@ def _give_tensors(run: Run, function: Function, call: Call) -> None:
             if first is call.arguments[1]:
                 declare(first, _TENSOR if name == "x" else None)
                 first.has_shape = True
+
+
+def _may_offload(cls: Class | None) -> bool:
+    """What `forward` saves may be a copy on the CPU."""
+    return cls is not None and "cpu" in ast.unparse(cls.node)
 
 
 @INHERITED.listen

@@ -12,7 +12,7 @@ from codemods.flow.library import DROPPED_CALLS
 from codemods.flow.placement import Device
 from codemods.flow.run import Run
 from codemods.flow.tracing import add_waypoint, holds, is_at_home, is_fresh
-from codemods.flow.values import Instance, Tensor, Unknown
+from codemods.flow.values import Instance, Movable, Tensor, Unknown
 from codemods.flow.waypoints import Stop
 from codemods.models.torch.moves import MOVES
 from codemods.source.syntax import dotted
@@ -43,7 +43,8 @@ def _note_discard(run: Run, node: ast.Call, receiver: Value, result: Value) -> T
         run.facts.discarded_moves.append(DiscardedMove(site, Already.NOT_A_TENSOR, None))
         return None
     here, there = receiver.place.device, result.place.device
-    if here.is_cpu and there.is_gpu and (name := dotted(node.func.value)):
+    may_move_in_place = type(receiver.parts) is Movable
+    if here.is_cpu and there.is_gpu and not may_move_in_place and (name := dotted(node.func.value)):
         parent = receiver.waypoints[0] if len(receiver.waypoints) == 1 else None
         waypoint = add_waypoint(run, Stop.DISCARD, node, name, parent, holds(receiver))
         waypoint.all_contexts_seen = parent is None or is_fresh(receiver) or is_at_home(run, parent)

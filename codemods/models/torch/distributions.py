@@ -10,7 +10,8 @@ from codemods.flow.escapes import harmless_call, observe
 from codemods.flow.heap import Value
 from codemods.flow.library import function, names, package
 from codemods.flow.loads import load_of
-from codemods.flow.operations import ATTRIBUTE, COPY, HOLDS, LOAD, METHOD, STORED
+from codemods.flow.operations import ATTRIBUTE, COPY, HOLDS, LOAD, METHOD, SET_ATTRIBUTE, STORED
+from codemods.flow.placement import NOWHERE
 from codemods.flow.run import Call, Run
 from codemods.flow.tensors import assume_tensor, combine, derived, operand_tensor
 from codemods.flow.tracing import origin
@@ -58,6 +59,13 @@ def _attribute(run: Run, owner: Distribution, name: str, node: ast.expr, called:
         return derived(owner.parameters, min(owner.parameters.rank, 1))
     observe(run, owner, node)
     return SHAPE if name.endswith("_shape") else Unknown()
+
+
+@SET_ATTRIBUTE.of(Distribution)
+def _set(run: Run, owner: Distribution, name: str, value: Value, node: ast.expr) -> None:
+    """Programs move one by replacing its parameters, one at a time."""
+    observe(run, value, node)
+    owner.parameters = Tensor(NOWHERE, owner.parameters.rank)
 
 
 @METHOD.of(Distribution)

@@ -169,6 +169,15 @@ def like(run: Run, name: str, call: Call) -> Tensor:
     return Tensor(model.place, rank, model.waypoints, scalar, owner=model.owner)
 
 
+def _may_be_an_array(call: Call) -> bool:
+    """A 0-dim array counts as a number, yet is data. Only a measurement is surely none."""
+    node = call.node_of(0)
+    is_measured = isinstance(node, ast.Subscript | ast.BinOp) or (
+        isinstance(node, ast.Call) and last_name(node) in ("int", "len", "numel", "size")
+    )
+    return call.arguments == [NUMBER] and not is_measured
+
+
 @CALL.of(TensorType)
 def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
     """`torch.FloatTensor(...)`: ints and shapes are a size, and anything else is data."""
@@ -180,7 +189,8 @@ def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
         use.on_fresh_tensor = True
         use.argument_is_size = is_size if is_size or is_data else None
     given = tensor_of(run, first) if first and not is_size else None
-    if given and given.rank and kind.device is CPU_DEVICE and kind is not ANY_TYPE:
+    is_on_cpu = kind.device is CPU_DEVICE and "device" not in call.keywords
+    if given and given.rank and is_on_cpu and kind is not ANY_TYPE:
         needs_cpu(run, call.node, call.node_of(0), given)  # it is wrapped, not copied
     for value in call.values():
         if any(type(leaf) is Tensor and not leaf.scalar for leaf in leaves(value)):
@@ -189,7 +199,7 @@ def legacy(run: Run, kind: TensorType, call: Call) -> Tensor:
     device = requested_device(run, call) if "device" in call.keywords else None
     if kind.device is CPU_DEVICE and device and not device.is_cpu:
         if device.is_gpu and not run.mode.shadow:
-            form = is_size if is_size or is_data else None
+            form = is_size if (is_size or is_data) and not _may_be_an_array(call) else None
             run.facts.legacy_calls.append(LegacyCall(run.site(call.node), device.evidence, form))
         return Tensor(put_on(run, call.node, device), max(rank, 1))
     if kind.device is CPU_DEVICE and isinstance(call.node, ast.Call):

@@ -83,6 +83,7 @@ def _note_shuffling(run: Run, call: Call) -> None:
     may_have_generator = "generator" in call.keywords or call.rest_keywords is not None
     if (
         default_set
+        and not run.default_place.device.is_cpu
         and _is_on(call.get(2, "shuffle"))
         and not (may_have_generator or run.mode.shadow)
     ):

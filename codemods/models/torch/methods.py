@@ -1,6 +1,7 @@
 """The attributes and methods of a tensor, and of an unknown that may be one."""
 
 import ast
+import re
 from dataclasses import replace
 
 from codemods.devices.terms import DeviceKind
@@ -60,6 +61,7 @@ from codemods.source.syntax import last_name
 _OTHER_METHODS = {"numpy", "pin_memory", "type", "type_as", *MOVES}
 _DICT_METHODS = ("get", "items", "keys", "pop", "values")
 _MAY_GIVE_ITSELF = ("contiguous", "float")
+_COUNT = re.compile(r"(n|num)_\w+|\w+_(count|dim|size)")  # as a batch's `num_graphs`
 _NUMBERS = ("ndim", "requires_grad", "is_sparse")
 
 
@@ -96,7 +98,7 @@ def _attribute(run: Run, owner: Value, name: str, node: ast.expr, called: bool) 
         return callers_value()
     if tensor.parts is None or name in _OTHER_METHODS or name in _DICT_METHODS:
         return Method(tensor, name)
-    return part(run, node, tensor, name)
+    return Unknown() if _COUNT.fullmatch(name) else part(run, node, tensor, name)
 
 
 @ATTRIBUTE.of(Unknown)

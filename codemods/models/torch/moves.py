@@ -11,7 +11,7 @@ from codemods.flow.facts import BufferHazard, ModuleMove
 from codemods.flow.heap import Value, tick
 from codemods.flow.library import HANDED_OVER
 from codemods.flow.operations import OUTLASTS
-from codemods.flow.placement import CPU_DEVICE, UNKNOWN_DEVICE, Device, Flag, Place, choose
+from codemods.flow.placement import CPU_DEVICE, NOWHERE, UNKNOWN_DEVICE, Device, Flag, Place, choose
 from codemods.flow.run import Call, Run
 from codemods.flow.summaries import opened
 from codemods.flow.tensors import computed_from, derived, tensor_of
@@ -20,9 +20,11 @@ from codemods.flow.values import (
     DTYPE,
     FLOAT32,
     NONE,
+    OFFLOADED,
     PLACE,
     SPOILED,
     TRUE,
+    Const,
     Instance,
     Many,
     Movable,
@@ -108,7 +110,11 @@ def move_tensor(run: Run, tensor: Tensor, name: str, call: Call) -> Tensor:
     parts = None
     if tensor.parts is not None:  # a container may move its contents in place
         run.heap.set(tensor.parts, SPOILED, TRUE)
+        if device.is_cpu and type(tensor.parts) is Movable:
+            run.heap.set(tensor.parts, OFFLOADED, TRUE)
         parts = Movable()
+        if any(type(key) is Const and isinstance(key.value, str) for key in call.arguments[1:]):
+            return Tensor(NOWHERE, parts=parts)  # a graph moves only the attributes named
     waypoints = device.waypoints
     if device.is_cpu and not waypoints and tensor.parts is None:
         waypoints = origin(run, call.node, Stop.COPIED)

@@ -143,6 +143,12 @@ MODULE = "class Net(nn.Module):\n    def __init__(self, part):\n        super().
             "True",
             "True, generator=order",
         ),
+        "a loader in a block for the cpu": (
+            "torch.set_default_device(device)\nwith torch.no_grad():\n"
+            "    list(DataLoader(data, shuffle=True))  # fault",
+            "no_grad()",
+            "device('cpu')",
+        ),
         "a default that is the cpu": (
             "torch.set_default_tensor_type('torch.cuda.FloatTensor')\n"
             "DataLoader(data, shuffle=True)  # fault",

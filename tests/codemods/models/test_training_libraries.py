@@ -1,7 +1,7 @@
 """What each library moves, what it leaves, and what it needs on the CPU."""
 
 from tests.codemods.marked import assert_fault_and_near_miss
-from tests.support import cases, changes, program
+from tests.support import cases, changes, findings, program
 
 ACCELERATE = """
 from accelerate import Accelerator
@@ -170,3 +170,97 @@ def test_the_fix_speaks_as_the_library_does(case):
 def test_a_collective_gets_the_gpu_of_its_process():
     added = changes(program(COLLECTIVE, device=False))[-1]
     assert added == "+total = torch.tensor(1.0, device=rank)  # fault"
+
+
+GRAPH = """
+import numpy as np
+from torch_geometric.datasets import Planetoid
+graph = Planetoid("data", "Cora")[0].to(device)
+np.log(graph.x.numpy())  # fault
+"""
+STEP = """
+import lightning as L
+import numpy as np
+class Base(L.LightningModule):
+    pass
+class Lit(Base):
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.ones(2)
+    def validation_step(self, batch, index):
+        batch["y"].numpy()  # fault
+"""
+SCALED = STEP.replace("ones(2)", "ones(2)  # fault").replace(".numpy()  # fault", " * self.scale")
+SAVED = """
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x.detach())
+        return x * x
+    @staticmethod
+    def backward(ctx, gradient):
+        (kept,) = ctx.saved_tensors
+        kept.numpy()  # fault
+"""
+PREPARED = """
+from accelerate import Accelerator
+accelerator = Accelerator()
+model = accelerator.prepare(nn.Linear(4, 2))
+accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()
+model(torch.ones(4))  # fault
+"""
+TEACHER = """
+from lightning import Fabric
+fabric = Fabric()
+with torch.no_grad():
+    teacher = nn.Linear(4, 2)  # fault
+teacher(torch.ones(4, device=fabric.device))
+"""
+RESULTS = """
+import torchmetrics
+metrics = torchmetrics.MetricCollection({"f1": torchmetrics.F1Score("binary")}).to(device)
+metrics.compute()["f1"].numpy()  # fault
+"""
+
+
+@cases(
+    {
+        "a graph's counts are numbers": (GRAPH, "graph.x.numpy()", "0.8 * graph.num_nodes"),
+        "a graph goes back in place": (GRAPH, "np.log(", "graph.cpu()\nnp.log("),
+        "a graph moves some attributes": (GRAPH, "(device)", "(device, 'edge_index')"),
+        "a batch may hold strings": (STEP, 'batch["y"].numpy()', 'np.array(batch["name"])'),
+        "a base class moves the batch": (STEP, "pass", "def transfer_batch_to_device(s, b): ..."),
+        "a hook moves an attribute": (
+            SCALED,
+            "    def validation_step",
+            "    def on_fit_start(self):\n        self.scale = self.scale.to(self.device)\n"
+            "    def validation_step",
+        ),
+        "a saved copy on the cpu": (SAVED, "x.detach()", "x.detach().cpu()"),
+        "an unwrapped model goes back": (PREPARED, ".eval()", ".cpu()"),
+        "a trainer's model goes back": (
+            TRAINER.replace(".train()", ".model.eval()"),
+            ".eval()",
+            ".cpu()",
+        ),
+        "fabric builds on its device": (TEACHER, "torch.no_grad()", "fabric.init_module()"),
+        "generate moves its special tokens": (
+            MAPPED,
+            "model(ids)",
+            "model.generate(ids.to(model.device), eos_token_id=torch.tensor([1, 2]))",
+        ),
+        "the results of a collection": (RESULTS, ".numpy()", ".cpu().numpy()"),
+        "a distribution is moved by assignment": (
+            PRIOR,
+            "prior.log_prob",
+            "prior.loc = prior.loc.to(device)\nprior.log_prob",
+        ),
+    }
+)
+def test_what_a_library_moves_behind_the_programs_back(case):
+    assert_fault_and_near_miss(*case)
+
+
+def test_a_graph_that_is_moved_in_place_is_no_discarded_move():
+    text = GRAPH.replace(".to(device)", "\ngraph.to(device)").replace(".numpy()", ".cpu()")
+    assert not findings(program(text))

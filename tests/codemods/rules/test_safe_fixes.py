@@ -26,6 +26,10 @@ ON_GPU = "gpu = torch.ones(2, 2, device=device)\n"
             "torch.LongTensor(2, 3, device=device)",
             "torch.empty(2, 3, device=device, dtype=torch.int64)",
         ),
+        "a legacy constructor shares an array": (
+            "torch.FloatTensor(np.ones(3), device=device)",
+            "torch.as_tensor(np.ones(3), device=device, dtype=torch.float32)",
+        ),
         "a size as a divisor": (
             "def embed(t, dim):\n    rates = torch.arange(dim) / dim\n"
             "    return t[:, None] * rates",
@@ -92,6 +96,10 @@ def test_no_port_beside_a_file_that_cannot_be_read():
         for given in (files, files | old)
     ]
     assert fixes == [[True], [False]]
+
+
+def test_a_0_dim_array_is_not_taken_for_a_size():
+    assert changes(program("one = np.array(3.0)\ntorch.FloatTensor(one, device=device)")) == []
 
 
 def test_a_class_that_a_package_exports_keeps_its_own_move():
