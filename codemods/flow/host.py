@@ -13,6 +13,9 @@ from codemods.flow.tensors import tensor_of
 from codemods.flow.values import Seq, Tensor, Unknown, contents, options
 from codemods.flow.waypoints import Holds
 from codemods.source import Site
+from codemods.source.syntax import last_name
+
+_TAKE_LISTS = ("array", "asarray", "concatenate", "stack")
 
 
 def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) -> None:
@@ -36,9 +39,8 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     is_partly = not is_list and len(tensors) < len(items)  # a type test may have converted it
     is_partly |= not is_sure and not is_list and bool(run.conditions)  # or may have chosen the path
     # A batch that was moved as a whole may also hold strings and lists.
-    is_partly |= (
-        type(value) is Tensor and type(value.parts) is Cell and _passes_entry(node, operand)
-    )
+    is_part = type(value) is Tensor and type(value.parts) is Cell
+    is_partly |= is_part and last_name(node) in _TAKE_LISTS
     if on_device is None or is_partly or run.mode.shadow or _is_guarded(run):
         kind, placed = DeviceKind.UNKNOWN, None
     else:
@@ -53,11 +55,6 @@ def needs_cpu(run: Run, node: ast.expr, operand: ast.expr | None, value: Value) 
     if items:
         operands = (run.site(operand), *_arguments_behind(run, operand, value))
         run.facts.host_uses.append(HostUse(run.site(node), operands, holds, kind, placed))
-
-
-def _passes_entry(node: ast.expr, operand: ast.expr) -> bool:
-    is_entry = isinstance(operand, ast.Subscript | ast.Attribute)
-    return is_entry and isinstance(node, ast.Call) and operand in node.args
 
 
 def note_cpu_code(run: Run) -> None:
