@@ -24,6 +24,9 @@ def device_at(
     if function and any(last_name(each).startswith("script") for each in function.decorator_list):
         candidates = [s for s in candidates if s.via in (Via.TENSOR, Via.WEIGHT)]
     nearby = _names(statement)
+    if any(s.via is Via.TENSOR and s.root not in nearby for s in candidates):
+        stale = _left_by_loops(function or source.tree, statement) - nearby
+        candidates = [s for s in candidates if s.via is not Via.TENSOR or s.root not in stale]
     if waypoint.root.stop is Stop.BATCH:
         best = _for_batch(context, waypoint, function, candidates, nearby)
     else:
@@ -35,6 +38,24 @@ def device_at(
 
 def _names(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _left_by_loops(scope: ast.AST, statement: ast.stmt) -> set[str]:
+    """The variables that only other loops set before the statement. Those may have had no round."""
+    bound: dict[bool, set[str]] = {False: set(), True: set()}
+    pending = [(child, False) for child in ast.iter_child_nodes(scope)]
+    for node, in_loop in pending:
+        line = getattr(node, "lineno", 0)
+        if line > statement.lineno or isinstance(node, ast.FunctionDef | ast.ClassDef):
+            continue
+        if isinstance(node, ast.arg):
+            bound[False].add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            bound[in_loop].add(node.id)
+        elif isinstance(node, ast.For | ast.While):
+            in_loop |= (node.end_lineno or line) < statement.lineno
+        pending += ((child, in_loop) for child in ast.iter_child_nodes(node))
+    return bound[True] - bound[False]
 
 
 def _names_at_conflicts(context: FixContext, waypoint: Waypoint, home: Site) -> set[str]:

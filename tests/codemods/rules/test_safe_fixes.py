@@ -98,6 +98,19 @@ def test_no_port_beside_a_file_that_cannot_be_read():
     assert fixes == [[True], [False]]
 
 
+def test_a_device_is_not_read_from_what_a_loop_has_left():
+    text = """
+        if torch.cuda.is_available():
+            for item in items:
+                last = torch.ones(3).cuda()
+            bias = torch.ones(3)
+            torch.ones(3).cuda() + bias
+    """
+    assert "last" not in "".join(changes(program(text, device=False)))
+    plain = text.replace("for item in items", "with torch.no_grad()")
+    assert "last.device" in "".join(changes(program(plain, device=False)))
+
+
 def test_a_0_dim_array_is_not_taken_for_a_size():
     assert changes(program("one = np.array(3.0)\ntorch.FloatTensor(one, device=device)")) == []
 
