@@ -30,6 +30,7 @@ from codemods.flow.values import (
     options,
 )
 from codemods.flow.waypoints import Holds
+from codemods.source.signs import OTHER_FRAMEWORKS
 
 _HOST_TYPES = frozenset({"array", "image", "sparse matrix"})
 
@@ -96,7 +97,7 @@ def is_instance(run: Run, value: Value, types: Value) -> Value:
     if type(value) is Tensor:  # the code expects more than one type here
         for waypoint in (w for last in value.waypoints for w in last.same_value()):
             waypoint.holds = Holds.CONTAINER
-    kinds = {TYPE_NAMES.get(_last_part(each)) for each in wanted}
+    kinds = {_kind_named(each) for each in wanted}
     return IF_TENSOR if kinds == {"tensor"} else IF_NO_TENSOR if kinds <= _HOST_TYPES else NUMBER
 
 
@@ -105,22 +106,23 @@ def _is_one(run: Run, value: Value, wanted: Value) -> bool | None:
     tensor = (
         tensor_of(run, value) if type(value) is not Unknown or value.proof is not None else None
     )
-    is_for_the_cpu = TYPE_NAMES.get(_last_part(wanted)) in _HOST_TYPES
-    if tensor and tensor.place.device.is_gpu and is_for_the_cpu:
+    is_never_moved = _kind_named(wanted) in (*_HOST_TYPES, "foreign")
+    if tensor and tensor.place.device.is_gpu and is_never_moved:
         return False
     if type(wanted) is Class:
         if isinstance(value, Instance) and value.cls:
             return _is_subclass(run, value, value.cls, wanted)
         return False if kind in ("function", "none", "number", "text", "tensor") else None
-    other = TYPE_NAMES.get(_last_part(wanted))
+    other = _kind_named(wanted)
     if kind is None or other is None:
         return None
     # Collation turns tuples into lists, and numbers come in several types.
     return None if kind == other and kind in ("sequence", "number") else kind == other
 
 
-def _last_part(wanted: Value) -> str:
-    return wanted.name.rpartition(".")[2] if type(wanted) is External else ""
+def _kind_named(wanted: Value) -> str | None:
+    parts = wanted.name.split(".") if type(wanted) is External else [""]
+    return "foreign" if parts[0] in OTHER_FRAMEWORKS else TYPE_NAMES.get(parts[-1])
 
 
 def _is_subclass(run: Run, instance: Instance, cls: Class, wanted: Class) -> bool | None:

@@ -1,6 +1,7 @@
 """A device value that reaches something that works only on the CPU."""
 
 import ast
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -15,9 +16,12 @@ from codemods.models.numpy import REDUCING
 from codemods.models.torch.tables import TENSOR_ONLY_METHODS
 from codemods.rules.rule import Context, Rule, attempt, gravest, group_by
 from codemods.rules.support.wording import code, placement
-from codemods.source import Site
+from codemods.source import Site, Source
 from codemods.source.bindings import scope_of
+from codemods.source.signs import OTHER_FRAMEWORKS
 from codemods.source.syntax import assigned_names, dotted, last_name, parameters
+
+_OTHER_TYPE = re.compile(rf"is_(tf|{'|'.join(OTHER_FRAMEWORKS)})(_|$)")
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -36,7 +40,7 @@ def check(context: Context) -> Iterator[Finding]:
     for site, group in group_by(faulty, lambda use: _operand(context, use, on_host)).items():
         use = gravest(group, lambda each: each.device)
         node, category = context.node(site, ast.expr), context.category(use.device, site)
-        if node is None or category is None:
+        if node is None or category is None or _is_vouched_for(context.source(site), node):
             continue
         holds = {visit.holds for _, visit in visits[site]}
         edits = partial(_copy_to_cpu, context, site, node, holds)
@@ -49,6 +53,18 @@ def check(context: Context) -> Iterator[Finding]:
         where = "may be on a GPU" if category is Category.LATENT else "is on the device"
         message = f"{code(node)} {where}, but {_consumer(context, use)} needs it on the CPU"
         yield Finding(category, site, code(node), message, tuple(related), fix, advice)
+
+
+def _is_vouched_for(source: Source, node: ast.expr) -> bool:
+    """Whether a branch around it is for what a predicate, such as `is_tf_tensor`, takes it for."""
+    branches = (each for each in source.ancestors(node) if isinstance(each, ast.If))
+    tests = (each.test for each in branches if node.lineno <= (each.body[-1].end_lineno or 0))
+    return any(
+        _OTHER_TYPE.search(last_name(call)) and dotted(node) in map(dotted, call.args)
+        for test in tests
+        for call in ast.walk(test)
+        if isinstance(call, ast.Call)
+    )
 
 
 def _differentiated(context: Context, use: HostUse) -> ast.Call | None:

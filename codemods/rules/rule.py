@@ -18,7 +18,7 @@ from codemods.rules.support.programs import Programs
 from codemods.source import Project, Site, Source
 from codemods.source.bindings import callee_name
 from codemods.source.file import Definition
-from codemods.source.signs import is_test, prepares_data
+from codemods.source.signs import is_of_another_framework, is_test, prepares_data
 
 _SHARE_MEMORY = ("as_tensor", "asarray", "from_numpy")  # with the array that they are given
 N = TypeVar("N", bound=ast.AST)
@@ -85,8 +85,8 @@ class Context:
         """Of a fault that needs this device. No unseen caller gives tests or collators a GPU."""
         if device is not DeviceKind.FOLLOWED:
             return Category.CRASH
-        is_for_the_cpu = is_test(self.project, site) or prepares_data(self.project, site)
-        return None if is_for_the_cpu else Category.LATENT
+        signs = (is_test, prepares_data, is_of_another_framework)
+        return None if any(sign(self.project, site) for sign in signs) else Category.LATENT
 
     @cached_property
     def callers(self) -> Callers:

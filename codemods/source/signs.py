@@ -11,6 +11,7 @@ from codemods.source.syntax import last_name, own_nodes, remembered
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _FRAMEWORK = re.compile(r"(pytest|unittest)\b(?!\.mock)")
 _FEEDS_A_LOADER = re.compile(r"[cC]ollat|Data[sS]et$")
+OTHER_FRAMEWORKS = ("jax", "jittor", "mindspore", "mxnet", "oneflow", "paddle", "tensorflow")
 _IMAGE_LIBRARY = re.compile(r"(PIL|cv2|imageio|skimage)\b")
 
 
@@ -43,6 +44,13 @@ def prepares_data(project: Project, site: Site) -> bool:
         return True
     reads_images = any(map(_IMAGE_LIBRARY.match, _imports(source)))
     return reads_images and not any(map(source.spelling, ("Module", "cuda", "device")))
+
+
+def is_of_another_framework(project: Project, site: Site) -> bool:
+    """Whether the file's tensors are those of a library other than torch."""
+    source = project.source(site.path)
+    packages = {name.partition(".")[0] for name in _imports(source)}
+    return not packages.isdisjoint(OTHER_FRAMEWORKS) and not source.uses("torch")
 
 
 def _imports(source: Source) -> list[str]:

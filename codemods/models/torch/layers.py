@@ -28,6 +28,7 @@ from codemods.flow.values import (
     Tensor,
     Unknown,
     leaves,
+    options,
     place_of,
 )
 from codemods.flow.waypoints import Holds, Stop
@@ -253,8 +254,9 @@ def _apply_weights(run: Run, module: Module, call: Call) -> Value:
         ]
     unpacked = call.rest_keywords
     # A mapping that has been asked to move is no dict, and has moved its contents in place.
-    if unpacked and not (
-        type(unpacked) is Tensor and unpacked.parts and SPOILED in unpacked.parts.slots
+    if unpacked and not any(
+        type(each) is Tensor and each.parts and SPOILED in each.parts.slots
+        for each in options(unpacked)
     ):
         inputs += [leaf for leaf in leaves(unpacked) if tensor_of(run, leaf)]
         for waypoint in unpacked.waypoints if type(unpacked) is Tensor else ():

@@ -155,6 +155,11 @@ MODULE = "class Net(nn.Module):\n    def __init__(self, part):\n        super().
             "cuda.",
             "",
         ),
+        "a branch for another framework": (
+            f"{ON_GPU}if lib.is_big(gpu):\n    gpu.numpy()  # fault",
+            "is_big",
+            "is_tf_tensor",
+        ),
         "a legacy constructor": (
             "torch.FloatTensor(3, device=device)  # fault",
             "=device",
@@ -226,12 +231,28 @@ CONVERT = "def convert(x):\n    if {}:\n        return np.array(x)\n" + ON_GPU +
         "a size that a layer gives": MODULE + "        self.pool = part\n"
         "    def forward(self, x):\n        x, height = self.pool(x)\n"
         "        return torch.arange(height) * height",
+        "a tensor of another framework": "import tensorflow as tf\ndef plain(x):\n"
+        "    return x.numpy() if isinstance(x, tf.Tensor) else x.cpu()\n"
+        "plain(torch.ones(3, device=device))",
+        "an encoding that may be given": "from transformers import AutoModel\n"
+        "model = AutoModel.from_pretrained('m').to(device)\n"
+        "def embed(inputs, text):\n    if inputs is None:\n"
+        "        inputs = tokenizer(text, return_tensors='pt')\n"
+        "    for key in inputs.keys():\n        inputs[key] = inputs[key].to(device)\n"
+        "    return model(**inputs)",
         "a network that the function builds": "def fit(x: torch.Tensor):\n    model = lib.build()\n"
         "    return model(x) - torch.zeros(3)",
     }
 )
 def test_a_path_that_does_not_fail(case):
     assert_marked(case)
+
+
+def test_a_file_of_another_framework_has_no_latent_fault():
+    text = "def states(self, ids):\n    found = self.encoder(ids.reshape(1, -1))[0]\n"
+    text += "    return found.numpy()\n"
+    assert faulty_lines({"main.py": f"import torch\n{text}"}) == {"return found.numpy()"}
+    assert not faulty_lines({"main.py": f"import tensorflow\n{text}", "other.py": "import torch"})
 
 
 LIBRARY = "def shift(x):\n    return x.detach() + torch.ones(3)\n"
