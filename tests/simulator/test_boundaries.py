@@ -30,7 +30,7 @@ def imported_names(path):
 
 @each_file
 def test_imports_only_the_stdlib_and_torch(path):
-    allowed = {"torch", "torchgen"} if path.parent.name == "runtime" else set()
+    allowed = {"torch", "torchgen"} if path.is_relative_to(PACKAGE / "runtime") else set()
     packages = {name.split(".")[0] for name in imported_names(path)}
     assert packages - sys.stdlib_module_names <= allowed
 

@@ -7,15 +7,17 @@ import torch
 from ..settings import Settings
 from . import (
     backward,
+    batch_norm,  # noqa: F401 (importing it registers its handlers)
     compilers,
     concurrency,
     constructors,
     cuda_api,
     data_parallel,
+    distributed,
     legacy_types,
     moves,
     optimizers,
-    queries,  # noqa: F401 (importing it registers its handlers)
+    queries,  # noqa: F401
     randomness,
     serialization,
     special_calls,  # noqa: F401
@@ -38,6 +40,7 @@ PARTS = (
     optimizers,
     serialization,
     data_parallel,
+    distributed,
     compilers,
     concurrency,
     tracebacks,

@@ -29,6 +29,7 @@ core = unchecked_torch._C
 
 modes_disabled: Function = core.DisableTorchFunction
 modes_are_enabled: Callable[[], bool] = core._is_torch_function_mode_enabled
+active_modes: Callable[[], list[Any]] = unchecked_torch.overrides._get_current_function_mode_stack
 raw_storage: Function = core.TensorBase.untyped_storage
 is_transform_wrapper: Callable[[Tensor], bool] = core._functorch.is_functorch_wrapped_tensor
 unwrap_transform: Callable[[Tensor], Tensor] = core._functorch.get_unwrapped
@@ -49,7 +50,7 @@ def mode_removed(kind: type) -> Iterator[None]:
         for mode in modes:
             core._push_on_torch_function_stack(mode)
 
-    stack = unchecked_torch.overrides._get_current_function_mode_stack()
+    stack = active_modes()
     replace_stack([mode for mode in stack if not isinstance(mode, kind)])
     try:
         yield

@@ -83,6 +83,12 @@ class BackwardMode(CudaMode):
             self.derivatives.paused = paused
 
 
+def is_watching() -> bool:
+    """Not inside another torch call or on a thread of C++, where new tensors get no device."""
+    modes = internals.active_modes() if internals.modes_are_enabled() else ()
+    return any(isinstance(mode, CudaMode) for mode in modes)
+
+
 def simulate_this_thread() -> None:
     """Modes are per thread. This one stays on until the thread ends."""
     if not thread.simulated:

@@ -1,8 +1,11 @@
 """What the simulation knows about this process and this thread."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from ..settings import Settings
 
@@ -29,6 +32,9 @@ class ProcessState:
 class ThreadState(threading.local):
     current_gpu = 0
     simulated = False
+    in_collective = False
+    streams: Mapping[int, Any] = MappingProxyType({})
+    """The current stream of each GPU that is not on its default one."""
 
 
 process = ProcessState()

@@ -47,9 +47,21 @@ def tags_of(tensor: Tensor) -> Tags:
         if type(tensor) in PLAIN_TENSORS:
             return tagged_storage(tensor)
         with modes_disabled():
-            return tagged_storage(tensor)
+            wrapped = wrapped_by(tensor)
+            return tags_of(wrapped[0]) if wrapped else tagged_storage(tensor)
     except RuntimeError:
         return tags_without_storage(tensor)
+
+
+def wrapped_by(tensor: Tensor) -> list[Tensor]:
+    """What a subclass such as DTensor holds. It is wherever the first of them is."""
+    if not hasattr(tensor, "__tensor_flatten__"):
+        return []
+    try:
+        with modes_disabled():
+            return tensors_in(getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+    except AttributeError:  # it is still being built
+        return []
 
 
 def tags_without_storage(tensor: Tensor) -> Tags:

@@ -1,0 +1,106 @@
+"""What a group does with the tensors that it is given: refuses them, or sends them over Gloo."""
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
+
+import torch
+
+from ..calls import Args, Kwargs, handles, run_call
+from ..faults import mixed_devices
+from ..internals import Function, modes_disabled, wrap
+from ..machine import parse_device
+from ..mode import is_watching
+from ..patching import disguised
+from ..state import thread
+from ..tags import device_of, tensors_in, torch_device
+from . import internals, nccl
+from .groups import asked_of, uses_nccl
+from .internals import Group, c10d, dist
+
+TAKE_TENSORS = (
+    *("allreduce", "allreduce_coalesced", "broadcast", "reduce", "gather", "scatter"),
+    *("allgather", "allgather_coalesced", "allgather_into_tensor_coalesced"),
+    *("all_gather_single_coalesced", *internals.GATHER_INTO_ONE),
+    *("reduce_scatter", "reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced"),
+    *("alltoall", "alltoall_base", "all_to_all_single", *internals.SCATTER_FROM_ONE),
+    *("send", "recv", "recv_anysource"),
+)
+
+
+def install() -> None:
+    kind = dist.ProcessGroup
+    for name in TAKE_TENSORS:
+        if hasattr(kind, name):
+            setattr(kind, name, checked(getattr(kind, name), nccl.COLLECTIVES.get(name)))
+    for name in internals.SYNCHRONISERS:
+        wrap(dist, name, checked)
+    wrap(kind, "barrier", waiting_on_the_cpu)
+    for name in internals.COALESCING:
+        wrap(kind, name, one_by_one)
+    public = (getattr(c10d, name, None) for name in c10d.__all__)
+    handles(*(f for f in public if type(f) is FunctionType))(leave_to_the_group)
+    handles(*internals.functional_collectives())(functional)
+
+
+def leave_to_the_group(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """Recent releases show a mode the functions of `torch.distributed`, which switches it off."""
+    previous, thread.in_collective = thread.in_collective, True
+    try:
+        return func(*args, **kwargs)
+    finally:
+        thread.in_collective = previous
+
+
+def functional(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    group = args[-1]
+    if isinstance(group, (str, dist.ProcessGroup)):
+        check(internals.group_named(group) if isinstance(group, str) else group, args)
+    return run_call(func, args, kwargs)
+
+
+def check(group: Group, operands: Iterable[object]) -> None:
+    asked = asked_of(group)
+    for tensor in tensors_in(operands) if asked else ():
+        kind = torch_device(device_of(tensor)).type
+        if asked and kind not in asked.backends and not tensor.is_meta:
+            mixed_devices(f"No backend type associated with device type {kind}", [tensor])
+            return
+
+
+def checked(real: Function, as_nccl: Function | None = None) -> Function:
+    def run(group: Group, *args: Any, **kwargs: Any) -> Any:
+        if thread.in_collective or is_watching():
+            check(group, (*args, *kwargs.values()))
+        with modes_disabled():
+            work = None
+            if as_nccl is not None and not kwargs and uses_nccl(group):
+                with torch.no_grad():
+                    work = as_nccl(group, *args)
+            return work or real(group, *args, **kwargs)
+
+    return disguised(run, real)
+
+
+def waiting_on_the_cpu(barrier: Function) -> Function:
+    """A barrier makes a tensor of its own, on the device that its options name."""
+
+    def run(group: Group, opts: Any = None, **kwargs: Any) -> Any:
+        if not isinstance(opts, dist.BarrierOptions):
+            return barrier(group, *filter(None, [opts]), **kwargs)
+        if uses_nccl(group):
+            for index in opts.device_ids:
+                parse_device(index)
+        opts.device, opts.device_ids = torch.device("cpu"), []
+        return barrier(group, opts)
+
+    return run
+
+
+def one_by_one(coalesce: Function) -> Function:
+    """NCCL can launch several collectives as one. Gloo runs each as it comes."""
+
+    def run(group: Group, device: torch.device) -> Any:
+        return internals.finished_work([]) if uses_nccl(group) else coalesce(group, device)
+
+    return run
