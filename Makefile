@@ -5,7 +5,7 @@ TOOLS := $(abspath $(VENV))/tools
 DEMO := fixtures/eval-loop-batch-left-on-cpu/before
 PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist loadgroup
 
-.PHONY: demo test quick tools lint docs operators
+.PHONY: demo test quick tools lint docs operators kernels
 
 demo: $(VENV)/.demo
 	@copy=$$(mktemp -d) && cp -R $(DEMO)/. "$$copy" && cd "$$copy" && \
@@ -36,6 +36,11 @@ docs: $(VENV)/.product
 # The generator reads the torch that the tests pin.
 operators: $(VENV)/.test
 	$(BIN)/python -m tools.generate_operators
+
+# The table for another release comes from its own torch: make kernels KERNELS_PYTHON=env/bin/python
+KERNELS_PYTHON ?= $(BIN)/python
+kernels: $(VENV)/.test
+	$(KERNELS_PYTHON) -m tools.generate_kernels
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

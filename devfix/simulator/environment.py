@@ -16,6 +16,8 @@ PYTHON_COMMANDS = (
     "pytest",
     "torchrun",
 )
+# Given a GPU, `transformers` and `kernels` would download machine code for it and run that.
+NO_NATIVE_KERNELS = {"USE_HUB_KERNELS": "NO", "DISABLE_KERNEL_MAPPING": "1"}
 SHIM = """\
 #!/bin/sh
 startup={startup}
@@ -38,6 +40,8 @@ def simulated_environment(
     environment.pop("CUDA_VISIBLE_DEVICES", None)
     if settings.gpus == 0:
         environment["CUDA_VISIBLE_DEVICES"] = ""
+    else:
+        environment.update(NO_NATIVE_KERNELS)
     return environment
 
 

@@ -29,6 +29,12 @@ class FaultKind(str, Enum):
     FORKED = "forked"
     """A forked process used CUDA after its parent had."""
 
+    UNSUPPORTED = "unsupported"
+    """CUDA refuses a call that the CPU would take, and moving a tensor is not the cure.
+
+    Examples are `BCELoss` under autocast, and a kernel that is not deterministic.
+    """
+
 
 @dataclass(frozen=True)
 class Location:

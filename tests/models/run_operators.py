@@ -125,7 +125,18 @@ def placements(operator, call):
         yield changed(placed(keys), split_list)
 
 
+def lacks_a_kernel_for_the_dtype(function, call):
+    args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cuda, (copied(call.args), call.kwargs))
+    try:
+        function(*args, **kwargs)
+    except Exception as error:
+        return '_cuda" not implemented for' in str(error)
+    return False
+
+
 def check_roles(dotted, function, operator, call):
+    if lacks_a_kernel_for_the_dtype(function, call):
+        return
     for mixed in placements(operator, call):
         made, expected = attempt(function, mixed), is_refused(operator, mixed)
         if made and expected:

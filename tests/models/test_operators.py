@@ -11,15 +11,13 @@ import torch
 
 from codemods.models.torch import operators
 from devfix.simulator import Settings, simulated_environment
-from tests.simulator.test_cuda_rules import RULES
+from tests.simulator.test_cuda_rules import IN_ONE_PROCESS as RULES
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(
     torch.__version__.partition("+")[0] != "2.13.0", reason="the table describes torch 2.13.0"
 )
 
-# ATen declares no CUDA kernel for these, which the simulator does not know.
-NO_CUDA_KERNEL = {"histogram", "histogramdd", "spdiags"}
 # One role covers all of an operand's overloads and shapes, so these let some faults through.
 LENIENT = {"cosine_embedding_loss", "index_put", "multi_head_attention_forward", "tensor_split"}
 LENIENT_WITH_SCALARS = {
@@ -63,7 +61,7 @@ def test_the_table_is_what_the_generator_makes():
 
 
 def test_simulated_cuda_refuses_what_the_roles_refuse(outcomes):
-    assert_only(NO_CUDA_KERNEL, outcomes["false alarm"])
+    assert outcomes["false alarm"] == {}
 
 
 def test_simulated_cuda_allows_what_the_roles_allow(outcomes):

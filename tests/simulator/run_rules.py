@@ -1,4 +1,4 @@
-"""Runs the rows of cuda_rules.toml on whatever CUDA this process has.
+"""Runs the rows of the tables of rules on whatever CUDA this process has.
 
 Reads the rows as JSON from stdin, and writes what each did as JSON to the file named.
 """
@@ -14,7 +14,17 @@ import torch
 from torch import nn
 
 
+def release(version):
+    return [int(part) for part in version.split(".")[:2]]
+
+
 def outcome(rule):
+    if (
+        not release(rule.get("since", "0"))
+        <= release(torch.__version__)
+        <= release(rule.get("until", "99"))
+    ):
+        return None
     if rule.get("gpus", 1) > torch.cuda.device_count():
         return None
     names = {"torch": torch, "nn": nn, "F": nn.functional, "np": np, "cuda": torch.device("cuda:0")}

@@ -143,6 +143,19 @@ def where(operator: Operator, operands: list[Passed]) -> None:
     )
 
 
+def structured(operator: Operator, operands: list[Passed]) -> None:
+    """A kernel such as a reduction, which makes its results where its first input is."""
+    inputs = [o for o in operands if not o.argument.is_out]
+    for out in (o for o in operands if o.argument.is_out):
+        if inputs and out.device != inputs[0].device:
+            message = (
+                f"Expected out tensor to have device {name_of(inputs[0].device)}, "
+                f"but got {name_of(out.device)} instead"
+            )
+            mixed_devices(message, [inputs[0].tensor, out.tensor])
+    elementwise(operator, inputs)
+
+
 def foreach(operator: Operator, operands: list[Passed]) -> None:
     """Lists are checked position by position, as the fallback loop would."""
     columns: dict[str, list[Passed]] = {}
@@ -195,5 +208,8 @@ def rule_for(operator: Operator) -> Rule | None:
         return foreach
     declaration = internals.declarations().get(operator.name().removeprefix("aten::"), "")
     if HAS_CUDA_KERNEL.search(declaration):
-        return elementwise if "NoCheck" in declaration else generated_check
+        if "NoCheck" not in declaration:
+            return generated_check
+        is_structured = "structured: True" in declaration and "TensorIterator" not in declaration
+        return structured if is_structured else elementwise
     return None if internals.composite_kernel(operator) else elementwise

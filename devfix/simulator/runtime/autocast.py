@@ -1,45 +1,79 @@
-"""CUDA's autocast, made of the CPU's and a list of the calls that only CUDA runs in float32."""
+"""CUDA's autocast. Its own kernels would find no CUDA tensor to cast."""
 
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .internals import Function
-from .tags import device_of, place
-
-HALF_PRECISION = (torch.float16, torch.bfloat16)
-
-# After ATen/autocast_mode.h. Left in half precision, a sum or an exponential soon overflows.
-RUN_IN_FLOAT32 = frozenset(
-    (
-        *("acos", "asin", "cosh", "sinh", "tan", "erfinv", "exp", "expm1", "softplus"),
-        *("log", "log10", "log1p", "log2", "reciprocal", "rsqrt", "pow", "__pow__", "__rpow__"),
-        *("sum", "cumsum", "cumprod", "logsumexp", "softmax", "log_softmax"),
-        *("norm", "renorm", "dist", "pdist", "cosine_similarity", "layer_norm", "group_norm"),
-        *("rms_norm", "interpolate", "cross_entropy", "nll_loss"),
-    )
-)
+from ..record import FaultKind
+from . import internals, kernel_table
+from .internals import Function, Operator
+from .layers import Call, Kernel, Layer, refuse
 
 
 def autocasting(func: Function) -> Function:
+    """`func` as it runs on a GPU, where the CPU's autocast does not apply."""
+    if torch.is_autocast_enabled("cuda"):
+        func = functools.partial(LAYER.run, func)
+    if not torch.is_autocast_enabled("cpu"):
+        return func
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        if getattr(func, "__name__", "") in RUN_IN_FLOAT32 and kwargs.get("out") is None:
-            args = tuple(map(widened, args))
-            kwargs = {name: widened(value) for name, value in kwargs.items()}
-        enabled, dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
-        torch.set_autocast_enabled("cpu", True)
-        torch.set_autocast_dtype("cpu", torch.get_autocast_dtype("cuda"))
+        torch.set_autocast_enabled("cpu", False)
         try:
             return func(*args, **kwargs)
         finally:
-            torch.set_autocast_enabled("cpu", enabled)
-            torch.set_autocast_dtype("cpu", dtype)
+            torch.set_autocast_enabled("cpu", True)
 
     return call
 
 
-def widened(value: Any) -> Any:
-    if isinstance(value, Tensor) and value.dtype in HALF_PRECISION:
-        return place(value.float(), device_of(value))
-    return value
+def is_eligible(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.dtype != torch.float64
+
+
+def cast(call: Call, dtype: torch.dtype) -> Any:
+    return call.run_with(lambda tensor: tensor.to(dtype) if is_eligible(tensor) else tensor)
+
+
+def lower(call: Call) -> Any:
+    return cast(call, torch.get_autocast_dtype("cuda"))
+
+
+def float32(call: Call) -> Any:
+    return cast(call, torch.float32)
+
+
+def accumulate(call: Call) -> Any:
+    """In float32, unless the program has named a dtype."""
+    return float32(call) if call.argument("dtype") is None else call.run_with(lambda same: same)
+
+
+def promote(call: Call) -> Any:
+    is_wide = any(tensor.dtype == torch.float32 for tensor in call.tensors)
+    return float32(call) if is_wide else lower(call)
+
+
+def banned(call: Call) -> Any:
+    message = (
+        "torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast. "
+        "Use binary_cross_entropy_with_logits or BCEWithLogitsLoss on the logits."
+    )
+    refuse(FaultKind.UNSUPPORTED, message)
+    return float32(call)
+
+
+POLICIES = {policy.__name__: policy for policy in (lower, float32, accumulate, promote, banned)}
+
+
+def kernels() -> Iterator[tuple[Operator, Kernel]]:
+    """The running torch says which operators are cast, and the table says how."""
+    policies = kernel_table.has("autocast") | {"binary_cross_entropy": ["banned"]}
+    for name, (policy,) in policies.items():
+        if internals.is_autocast_on_cuda(name):
+            yield internals.aten_overload(name), POLICIES[policy]
+
+
+LAYER = Layer(internals.UPPER_SPARE_KEY, kernels)

@@ -1,19 +1,22 @@
 """How a torch call made from Python is simulated, unless it has a handler of its own."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from . import kernels, memory
 from .aten_mode import CheckingMode
 from .autocast import autocasting
 from .faults import forked, mixed_devices, needs_cpu
-from .internals import FACTORIES, Function
+from .internals import FACTORIES, Function, is_any_autocast_enabled, is_deterministic
 from .machine import parse_device
 from .state import process
 from .tags import (
     CPU,
+    PLAIN_TENSORS,
     Device,
     device_of,
     devices_in,
@@ -29,6 +32,7 @@ Kwargs = dict[str, Any]
 Handler = Callable[[Function, Args, Kwargs], Any]
 
 HANDLERS: dict[Function, Handler] = {}
+FLOAT32 = torch.float32
 
 
 def handles(*functions: Function) -> Callable[[Handler], Handler]:
@@ -71,14 +75,18 @@ def run_call(func: Function, args: Args, kwargs: Kwargs) -> Any:
             asked = parse_device(kwargs["device"])
             if asked is None:
                 return func(*args, **kwargs)
-            home, devices, kwargs = asked, {asked}, {**kwargs, "device": "cpu"}
+            return create_on(asked, func, args, {**kwargs, "device": "cpu"})
         if kwargs.get("generator") is not None:
             check_generator(kwargs["generator"], home)
     if home == CPU:
         return func(*args, **kwargs)
     if process.bad_fork:
         forked("CUDA error: initialization error", tensors_in(operands))
-    if torch.is_autocast_enabled("cuda"):
+    # Nearly every call is on float32, for which CUDA has the CPU's kernels.
+    first: Any = args[0] if args else None
+    if type(first) not in PLAIN_TENSORS or first.dtype is not FLOAT32 or is_deterministic():
+        func = functools.partial(kernels.LAYER.run, func)
+    if is_any_autocast_enabled():
         func = autocasting(func)
     if len(devices) <= 1:
         return place(func(*args, **kwargs), home)
@@ -87,6 +95,21 @@ def run_call(func: Function, args: Args, kwargs: Kwargs) -> Any:
     for tensor in tensors_in((result,)):
         tags_of(tensor).sim_guess = False
     return result
+
+
+def create_on(device: Device, func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """A call that names the device of its result."""
+    if kwargs.get("generator") is not None:
+        check_generator(kwargs["generator"], device)
+    out = kwargs.get("out")
+    if isinstance(out, Tensor) and (device_of(out) == CPU) != (device == CPU):
+        asked, found = torch_device(device).type, torch_device(device_of(out)).type
+        message = f"device type {asked} does not match device type of out parameter ({found})"
+        mixed_devices(message, [out])
+    result = func(*args, **kwargs)
+    if device != CPU and isinstance(result, Tensor):
+        memory.count(tags_of(result))
+    return result if device == CPU else place(result, device)
 
 
 @handles(Tensor.item, Tensor.tolist)

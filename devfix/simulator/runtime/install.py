@@ -15,15 +15,19 @@ from . import (
     data_parallel,
     distributed,
     legacy_types,
+    memory,
     moves,
     optimizers,
+    profilers,
     queries,  # noqa: F401
     randomness,
     serialization,
     special_calls,  # noqa: F401
     streams,
     tags,
+    torchscript_files,
     tracebacks,
+    training,
 )
 from .mode import simulate_this_thread
 from .state import process
@@ -31,6 +35,8 @@ from .state import process
 PARTS = (
     tags,
     cuda_api,
+    memory,
+    profilers,
     streams,
     randomness,
     legacy_types,
@@ -38,7 +44,9 @@ PARTS = (
     moves,
     backward,
     optimizers,
+    training,
     serialization,
+    torchscript_files,
     data_parallel,
     distributed,
     compilers,

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +109,53 @@ def composite_kernel(operator: Operator) -> Function | None:
     return None
 
 
+def aten_overloads(name: str) -> list[Operator]:
+    """Those that the dispatcher knows. TorchScript adds others, for numbers."""
+    packet = getattr(torch.ops.aten, name, None)
+    found = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    return [operator for operator in found if core._dispatch_has_kernel(operator.name())]
+
+
+def aten_overload(name: str) -> Operator:
+    stem, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, stem), overload or "default")
+
+
+def is_autocast_on_cuda(overload: str) -> bool:
+    name, is_registered = f"aten::{overload}", core._dispatch_has_kernel_for_dispatch_key
+    return bool(core._dispatch_has_kernel(name) and is_registered(name, "AutocastCUDA"))
+
+
+is_any_autocast_enabled: Callable[[], bool] = core._is_any_autocast_enabled
+is_deterministic: Callable[[], bool] = core._get_deterministic_algorithms
+
+# Both come before autograd, and before torch's own autocast.
+UPPER_SPARE_KEY, LOWER_SPARE_KEY = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+
+
+class SpareKey:
+    """A dispatch key that no tensor carries."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.key = core._parse_dispatch_key(name)
+        self.included = functools.partial(core._IncludeDispatchKeyGuard, self.key)
+        self.excluded = functools.partial(
+            core._ExcludeDispatchKeyGuard, core.DispatchKeySet(self.key)
+        )
+
+    def register(self, kernels: Mapping[Operator, Function]) -> None:
+        """A kernel gets the call's keys first. Registrations last as long as their library."""
+        library = unchecked_torch.library
+        self.everything, self.aten = library.Library("_", "IMPL"), library.Library("aten", "IMPL")
+        self.everything.fallback(library.fallthrough_kernel, self.name)
+        for operator, kernel in kernels.items():
+            self.aten.impl(operator, kernel, self.name, with_keyset=True)
+
+    def pass_on(self, operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+        return operator.redispatch(keys.remove(self.key), *args, **kwargs)
+
+
 DECLARATIONS = Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml"
 DECLARATIONS.stat()  # fail at the start, not at the first call that mixes devices
 
@@ -172,6 +219,31 @@ def replace_accelerator(accelerator: Function) -> None:
 
 def replace_fork_test(is_bad_fork: Callable[[], bool]) -> None:
     unchecked_torch.cuda._is_in_bad_fork = is_bad_fork
+
+
+def wrap_shared_storage(wrapper: Wrap) -> None:
+    wrap(torch.UntypedStorage, "_new_shared", wrapper)
+
+
+def replace_memory_history(record: Function, snapshot: Function) -> None:
+    memory = unchecked_torch.cuda.memory
+    memory._record_memory_history, memory._snapshot = record, snapshot
+
+
+def replace_profiler_activities(supported: Function) -> None:
+    autograd = unchecked_torch.autograd
+    autograd._supported_activities = autograd.profiler._supported_activities = supported
+
+
+EXTRA_FILES = "_extra_files"  # a keyword of `torch.jit.save` and `torch.jit.load`
+
+
+def compiled_weights(module: Any) -> Iterator[Tensor]:
+    """The parameters and buffers of a `torch._C.ScriptModule`, and of its parts."""
+    for kind in (core.ParameterDict, core.BufferDict):
+        yield from (tensor for _, tensor in kind(module).items() if tensor is not None)
+    for _, part in core.ModuleDict(module).items():
+        yield from compiled_weights(part)
 
 
 def wrap_compiled_calls(wrapper: Wrap) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .faults import mixed_devices
+from ..record import FaultKind
+from .faults import fault, mixed_devices
 from .internals import modes_disabled
-from .machine import parse_gpu, use_gpu
+from .machine import parse_device, parse_gpu, use_gpu
 from .origins import note_origin
 from .patching import patch
 from .state import process
@@ -48,11 +49,23 @@ def is_aliasing_call(args: tuple[Any, ...]) -> bool:
     return len(args) == 1 and isinstance(args[0], Tensor)
 
 
+def cpu_only(kwargs: dict[str, Any]) -> Device:
+    """A CPU type refuses to be made on a GPU. If the run keeps going, it is made there."""
+    asked = CPU if kwargs.get("device") is None else parse_device(kwargs["device"])
+    if asked is None:
+        return CPU
+    if asked != CPU:
+        message = "legacy constructor expects device type: cpu but device type: cuda was passed"
+        fault(FaultKind.UNSUPPORTED, message)
+    kwargs.pop("device", None)
+    return asked
+
+
 def stand_in(real: Any, on_gpu: bool) -> type:
     class LegacyType(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             if not is_aliasing_call(args):
-                device = parse_gpu(kwargs.pop("device", None)) if on_gpu else CPU
+                device = parse_gpu(kwargs.pop("device", None)) if on_gpu else cpu_only(kwargs)
                 return created_on(real(*args, **kwargs), device)
             source = device_of(args[0])
             if (source != CPU) != on_gpu:

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..record import FaultKind
 from .faults import fault, forked
@@ -55,6 +56,13 @@ def parse_gpu(spec: Any) -> Device:
         fault(FaultKind.NO_SUCH_GPU, f"Expected a cuda device, but got: {spec}", error=ValueError)
         return CPU
     return use_gpu(device.index)
+
+
+def needs_gpu(message: str, tensors: list[Tensor], error: type[Exception]) -> None:
+    """A CPU tensor reached something that works only on a GPU."""
+    fault(
+        FaultKind.MIXED_DEVICES if count_gpus() else FaultKind.NO_SUCH_GPU, message, tensors, error
+    )
 
 
 def use_gpu(index: int | None = None) -> Device:

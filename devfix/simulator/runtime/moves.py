@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..record import FaultKind
-from . import internals
+from . import internals, memory
 from .calls import Args, Kwargs, argument, handles, pin, run_call
 from .faults import fault
 from .gradients import gradient_on, settled_grad
@@ -27,6 +27,8 @@ def moved(tensor: Tensor, device: Device, **options: Any) -> Tensor:
         same: Tensor = tensor.to(**options)
         return place(same, device)
     copy: Tensor = place(tensor.to("cpu", **{**options, "copy": True}), device)
+    if device != CPU:
+        memory.count(tags_of(copy))
     if copy.grad_fn is not None:
         copy.grad_fn.register_hook(lambda grads, _: (gradient_on(grads[0], source),))
     return copy

@@ -10,7 +10,7 @@ from ..record import FaultKind
 from . import internals
 from .faults import fault
 from .internals import Function, modes_disabled
-from .machine import parse_gpu, start_driver, use_gpu
+from .machine import parse_device, parse_gpu, start_driver, use_gpu
 from .patching import patch
 from .tags import CPU, PLAIN_TENSORS, Device, Tags, name_of, tags_of
 
@@ -20,6 +20,7 @@ BEFORE_BUILT_IN_BACKENDS = 0
 def install() -> None:
     torch.serialization.register_package(BEFORE_BUILT_IN_BACKENDS, saved_location, restore)
     patch(torch.UntypedStorage, cuda=storage_to_gpu, cpu=storage_to_cpu)
+    internals.wrap_shared_storage(shared_on_any_device)
     ForkingPickler.register(torch.UntypedStorage, sending_device(reduce_storage))
     for kind in PLAIN_TENSORS:  # torch 2.6 rebuilds a tensor on a new storage object
         ForkingPickler.register(kind, sending_device(reduce_tensor))
@@ -67,6 +68,18 @@ def storage_to_gpu(storage: Any, device: Any = None, non_blocking: bool = False)
 
 def storage_to_cpu(storage: Any) -> Any:
     return storage_on(storage, CPU)
+
+
+def shared_on_any_device(create: Function) -> Any:
+    """A loader's worker collates each batch into a storage that it makes on the samples' device."""
+
+    def run(size: int, *, device: Any = "cpu") -> Any:
+        home = parse_device(device)
+        storage = create(size, device=device if home is None else "cpu")
+        storage.sim_device = CPU if home is None else home
+        return storage
+
+    return staticmethod(run)
 
 
 def tags_of_shared(value: Any) -> Tags:

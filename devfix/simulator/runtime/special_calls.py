@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import internals
+from . import internals, kernel_table
 from .calls import Args, Kwargs, argument, handles, run_call
 from .faults import mixed_devices, needs_cpu
 from .internals import Function
-from .tags import CPU, device_of, name_of, place, tensors_in, type_name
+from .tags import CPU, device_of, name_of, place, tensors_in
 
 
 @handles(Tensor.numpy, Tensor.__array__)
@@ -33,16 +33,22 @@ def cpu_only(func: Function, args: Args, kwargs: Kwargs) -> Any:
     return func(*args, **kwargs)
 
 
-@handles(torch.matmul, Tensor.matmul, Tensor.__matmul__, torch.mm, Tensor.mm, torch.bmm, Tensor.bmm)
-def matrix_product(func: Function, args: Args, kwargs: Kwargs) -> Any:
-    """CUDA has no integer matrix product, so moving such code to the GPU breaks it."""
-    result = run_call(func, args, kwargs)
-    on_gpu = isinstance(result, Tensor) and device_of(result) != CPU
-    if on_gpu and not (result.is_floating_point() or result.is_complex()):
-        kind = type_name(result).split(".")[-1].removesuffix("Tensor")
-        message = f"\"addmm_cuda\" not implemented for '{kind}'"
-        needs_cpu(message, tensors_in(args), NotImplementedError)
-    return result
+def named(dotted: str) -> Function | None:
+    found: Any = torch
+    for name in dotted.split(".")[1:]:
+        found = getattr(found, name, None)
+    function: Function | None = found
+    return function
+
+
+@handles(*filter(None, map(named, kernel_table.lacks("cpu-only"))))
+def without_cuda_kernel(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    operands = [t for t in tensors_in((*args, *kwargs.values())) if device_of(t) != CPU]
+    if not operands:
+        return run_call(func, args, kwargs)
+    message = f"Could not run 'aten::{func.__name__}' with arguments from the 'CUDA' backend."
+    needs_cpu(message, operands, NotImplementedError)
+    return place(func(*args, **kwargs), device_of(operands[0]))
 
 
 @handles(torch.nn.functional.scaled_dot_product_attention)

@@ -33,6 +33,9 @@ class ThreadState(threading.local):
     current_gpu = 0
     simulated = False
     in_collective = False
+    arguments: tuple[tuple[Any, ...], Mapping[str, Any]] = ((), {})
+    """Those of the call that is running under a layer."""
+
     streams: Mapping[int, Any] = MappingProxyType({})
     """The current stream of each GPU that is not on its default one."""
 

@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...record import FaultKind
-from ..faults import fault
 from ..internals import Function, wrap
-from ..machine import count_gpus
+from ..machine import needs_gpu
 from ..patching import returning
 from ..tags import device_of, place
 from . import internals
@@ -27,18 +25,13 @@ def install() -> None:
     internals.replace_mesh_rng_test(returning(False))
 
 
-def needs_gpu(message: str, tensors: list[Tensor]) -> None:
-    kind = FaultKind.MIXED_DEVICES if count_gpus() else FaultKind.NO_SUCH_GPU
-    fault(kind, message, tensors, ValueError)
-
-
 def recording_device_faults(refuse: Function) -> Function:
     """If the refusal returns, DDP carries on as it would without `device_ids`."""
 
     def run(ddp: object, error: type[Exception], message: str) -> None:
         if any(phrase in message for phrase in DDP_DEVICE_REFUSALS):
             one_on_each = {device_of(p): p for p in reversed(internals.ddp_parameters(ddp))}
-            needs_gpu(message, list(one_on_each.values()))
+            needs_gpu(message, list(one_on_each.values()), error)
         else:
             refuse(ddp, error, message)
 
@@ -59,7 +52,7 @@ def recording_cpu_input(forward: Function) -> Function:
             if "expected input tensor to be on GPU" not in str(error):
                 raise
             message = str(error)
-        needs_gpu(message, [input])
+        needs_gpu(message, [input], ValueError)
         group, momentum = layer.process_group or dist.group.WORLD, layer.momentum
         if momentum is None:
             momentum = 1 / int(layer.num_batches_tracked) if layer.track_running_stats else 0.0
