@@ -26,6 +26,8 @@ OUTCOMES = {
     "transposed": [[[1, 10]] * 2, [[2, 20]] * 2],
     "point_to_point": [[7, 50], [7, 5]],
     "objects": [[[["cpu", 1], ["cpu", 10]], [{"from": 1}]]] * 2,
+    "callback": ["cuda:0", "cuda:1"],
+    "random_dtensor": [["cuda:0"] * 3, ["cuda:1"] * 3],
     "gloo_beside_nccl": [["gloo", [11]]] * 2,
     "cpu_sum": [[11]] * 2,
     "cpu_outputs": [[["cpu", 1], ["cpu", 10]]] * 2,

@@ -13,10 +13,15 @@ from devfix.simulator import FaultKind, Settings, simulated_environment
 ROOT = Path(__file__).parents[2]
 TABLES = Path(devfix.simulator.__file__).parent / "runtime/kernel_tables"
 
-# Its samples hold a tensor that must stay on the CPU, and no wider dtype helps the other two.
-REFUSED_WRONGLY = {"tensor_split", "nansum", "nanmean"}
+REFUSED_WRONGLY = {
+    "tensor_split",  # a sample holds a tensor that must stay on the CPU
+    "__rmod__",  # in torch 2.6, a sample divides by zero
+    *("nansum", "nanmean"),  # no wider dtype holds complex numbers
+}
 # Autocast applies to the operators that these call. Fake tensors do not run those.
-CAST_INSIDE = {"ldexp", "linalg.pinv", "matrix_exp", "mvlgamma"}
+CAST_INSIDE = {"ldexp", "linalg.matrix_sqrth", "linalg.pinv", "matrix_exp", "mvlgamma"}
+# The statistics that these save for the backward pass are float32 only on CUDA.
+SAVE_STATISTICS = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +68,7 @@ def test_autocast_gives_the_dtypes_of_torchs_own(simulated, torch_python, tmp_pa
     expected = {
         call: dtypes
         for call, dtypes in fake.items()
-        if isinstance(dtypes, list) and call.split()[0] not in CAST_INSIDE
+        if isinstance(dtypes, list) and call.split()[0] not in CAST_INSIDE | SAVE_STATISTICS
     }
     assert {call: simulated["autocast"][call] for call in expected} == expected
     assert len(expected) >= 1000

@@ -11,8 +11,14 @@ from . import kernels, memory
 from .aten_mode import CheckingMode
 from .autocast import autocasting
 from .faults import forked, mixed_devices, needs_cpu
-from .internals import FACTORIES, Function, is_any_autocast_enabled, is_deterministic
-from .machine import parse_device
+from .internals import (
+    FACTORIES,
+    OPERATOR_TYPES,
+    Function,
+    is_any_autocast_enabled,
+    is_deterministic,
+)
+from .machine import parse_device, use_gpu
 from .state import process
 from .tags import (
     CPU,
@@ -78,6 +84,11 @@ def run_call(func: Function, args: Args, kwargs: Kwargs) -> Any:
             return create_on(asked, func, args, {**kwargs, "device": "cpu"})
         if kwargs.get("generator") is not None:
             check_generator(kwargs["generator"], home)
+    if type(func) in OPERATOR_TYPES:  # those of `torch.ops` can take a device by position
+        for at, value in enumerate(args):
+            if isinstance(value, torch.device) and value.type == "cuda":
+                args = (*args[:at], torch_device(CPU), *args[at + 1 :])
+                return create_on(use_gpu(value.index), func, args, kwargs)
     if home == CPU:
         return func(*args, **kwargs)
     if process.bad_fork:
@@ -107,6 +118,10 @@ def create_on(device: Device, func: Function, args: Args, kwargs: Kwargs) -> Any
         message = f"device type {asked} does not match device type of out parameter ({found})"
         mixed_devices(message, [out])
     result = func(*args, **kwargs)
+    if isinstance(result, Tensor) and out is None:
+        is_alias = any(tags_of(result) is tags_of(operand) for operand in tensors_in(args))
+        if is_alias and device_of(result) != device:  # a move, which the CPU found needless
+            result = result.clone()
     if device != CPU and isinstance(result, Tensor):
         memory.count(tags_of(result))
     return result if device == CPU else place(result, device)

@@ -26,6 +26,7 @@ def install() -> None:
     """No mode sees these."""
     patch_existing(torch.nested, nested_tensor=nested_tensor)
     patch_existing(Tensor, set_=share_storage)
+    internals.wrap_wrapper_creation(wrapper_on_any_device)
     if process.tracks_origins:
         patch_existing(torch, from_numpy=from_numpy)
 
@@ -44,6 +45,18 @@ def nested_tensor(tensor_list: Any, *, device: Any = None, **options: Any) -> An
     if home is None:
         return real_nested_tensor(tensor_list, device=device, **options)
     return place(real_nested_tensor(tensor_list, device="cpu", **options), home)
+
+
+def wrapper_on_any_device(create: Function) -> Any:
+    """A subclass that holds tensors says where it is. Autograd would look for a real GPU there."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        home = None if kwargs.get("device") is None else parse_device(kwargs["device"])
+        if home is None or home == CPU:
+            return create(*args, **kwargs)
+        return place(create(*args, **{**kwargs, "device": "cpu"}), home)
+
+    return staticmethod(run)
 
 
 def share_storage(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:

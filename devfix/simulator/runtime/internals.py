@@ -81,6 +81,7 @@ get_version_counter: Function = unchecked_torch.Tensor._version.__get__
 
 # ATen operators
 
+OPERATOR_TYPES = frozenset((torch._ops.OpOverload, torch._ops.OpOverloadPacket))
 COMPOSITE_KEYS = (
     core.DispatchKey.CompositeImplicitAutograd,
     core.DispatchKey.CompositeExplicitAutograd,
@@ -219,6 +220,10 @@ def replace_accelerator(accelerator: Function) -> None:
 
 def replace_fork_test(is_bad_fork: Callable[[], bool]) -> None:
     unchecked_torch.cuda._is_in_bad_fork = is_bad_fork
+
+
+def wrap_wrapper_creation(wrapper: Wrap) -> None:
+    wrap(Tensor, "_make_wrapper_subclass", wrapper)
 
 
 def wrap_shared_storage(wrapper: Wrap) -> None:

@@ -1,7 +1,6 @@
 """The dtypes for which only one of the CPU and CUDA has a kernel."""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +19,6 @@ Dtypes = frozenset[torch.dtype]
 HALVES = (torch.float16, torch.bfloat16)
 WIDER = {torch.bool: torch.int64, torch.complex32: torch.complex64}
 WIDER |= dict.fromkeys(HALVES, torch.float32)
-NO_CPU_KERNEL = re.compile("not implemented for|nsupported dtype")
 
 
 def missing(word: list[str], dtypes: Dtypes, proceed: Kernel, call: Call) -> Any:
@@ -53,10 +51,10 @@ def extra(dtypes: Dtypes, proceed: Kernel, call: Call) -> Any:
     """Where the CPU has no kernel, it computes in a wider dtype."""
     try:
         return proceed(call)
-    except RuntimeError as error:
+    except RuntimeError:
         dtype = call.tensors[0].dtype
         is_listed = dtype in dtypes or (dtype == torch.complex32 and torch.float16 in dtypes)
-        if not (is_listed and NO_CPU_KERNEL.search(str(error))):
+        if not is_listed or any(t.is_floating_point() and t.dtype != dtype for t in call.tensors):
             raise
     result = narrowed(widened(call, dtype), dtype)
     if call.name.startswith("fft_") and dtype != torch.bfloat16:

@@ -13,7 +13,7 @@ from .gradients import gradient_on, settled_grad
 from .internals import Function, modes_disabled
 from .legacy_types import default_legacy_device, legacy_name
 from .machine import parse_device, use_gpu
-from .tags import CPU, Device, device_of, place, tags_of, torch_device, type_name
+from .tags import CPU, PLAIN_TENSORS, Device, device_of, place, tags_of, torch_device, type_name
 
 
 def install() -> None:
@@ -26,6 +26,8 @@ def moved(tensor: Tensor, device: Device, **options: Any) -> Tensor:
     if source == device and not tensor.is_meta:
         same: Tensor = tensor.to(**options)
         return place(same, device)
+    if type(tensor) not in PLAIN_TENSORS:
+        place(tensor, source)  # so that the parts which the copy shares stay behind
     copy: Tensor = place(tensor.to("cpu", **{**options, "copy": True}), device)
     if device != CPU:
         memory.count(tags_of(copy))

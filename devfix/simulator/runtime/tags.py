@@ -112,6 +112,9 @@ def place(result: T, device: Device) -> T:
         tags.sim_device = device
         if tags.sim_guess:
             tags.sim_guess = False
+        if type(result) not in PLAIN_TENSORS:
+            # A part that already has a device may be shared with another wrapper.
+            place([t for t in wrapped_by(result) if "sim_device" not in vars(tags_of(t))], device)
     elif isinstance(result, (list, tuple)):
         for item in result:
             place(item, device)

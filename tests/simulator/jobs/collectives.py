@@ -10,6 +10,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed._functional_collectives import all_reduce as functional_all_reduce
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Shard
+from torch.distributed.tensor import randn as distributed_randn
 from torch.nn.parallel import DistributedDataParallel
 
 rank = int(os.environ["LOCAL_RANK"])
@@ -115,6 +117,19 @@ def objects():
     dist.all_gather_object(gathered, own(1, device="cpu"))
     dist.broadcast_object_list(shared, src=1)
     return [[(str(tensor.device), tensor.item()) for tensor in gathered], shared]
+
+
+@case
+def callback():
+    future = dist.all_reduce(own(1), async_op=True).get_future()
+    return future.then(lambda done: str((done.value()[0] + 1).device)).wait()
+
+
+@case
+def random_dtensor():
+    mesh = init_device_mesh("cuda", (2,))
+    tensor = distributed_randn(4, device_mesh=mesh, placements=[Shard(0)])
+    return [str(part.device) for part in (tensor, (tensor * 2).to_local(), tensor.full_tensor())]
 
 
 @case

@@ -28,6 +28,24 @@ TAKE_TENSORS = (
 )
 
 
+class Batch:
+    """The work of several collectives that NCCL launches as one. Gloo starts each as it comes."""
+
+    def __init__(self) -> None:
+        self.works: list[Any] = []
+
+    def wait(self, *timeout: object) -> bool:
+        while self.works:
+            self.works.pop(0).wait(*timeout)
+        return True
+
+    def is_completed(self) -> bool:
+        return all(work.is_completed() for work in self.works)
+
+
+open_batches: dict[Group, Batch] = {}
+
+
 def install() -> None:
     kind = dist.ProcessGroup
     for name in TAKE_TENSORS:
@@ -36,8 +54,9 @@ def install() -> None:
     for name in internals.SYNCHRONISERS:
         wrap(dist, name, checked)
     wrap(kind, "barrier", waiting_on_the_cpu)
-    for name in internals.COALESCING:
-        wrap(kind, name, one_by_one)
+    wrap(kind, internals.START_BATCH, opening_a_batch)
+    wrap(kind, internals.END_BATCH, closing_a_batch)
+    wrap(dist.Work, "get_future", once_finished)
     public = (getattr(c10d, name, None) for name in c10d.__all__)
     handles(*(f for f in public if type(f) is FunctionType))(leave_to_the_group)
     handles(*internals.functional_collectives())(functional)
@@ -77,7 +96,10 @@ def checked(real: Function, as_nccl: Function | None = None) -> Function:
             if as_nccl is not None and not kwargs and uses_nccl(group):
                 with torch.no_grad():
                     work = as_nccl(group, *args)
-            return work or real(group, *args, **kwargs)
+            work = work or real(group, *args, **kwargs)
+        if group in open_batches:
+            open_batches[group].works.append(work)
+        return work
 
     return disguised(run, real)
 
@@ -97,10 +119,27 @@ def waiting_on_the_cpu(barrier: Function) -> Function:
     return run
 
 
-def one_by_one(coalesce: Function) -> Function:
-    """NCCL can launch several collectives as one. Gloo runs each as it comes."""
+def opening_a_batch(start: Function) -> Function:
+    def run(group: Group, device: torch.device) -> None:
+        if uses_nccl(group):
+            open_batches[group] = Batch()
+        else:
+            start(group, device)
 
-    def run(group: Group, device: torch.device) -> Any:
-        return internals.finished_work([]) if uses_nccl(group) else coalesce(group, device)
+    return run
+
+
+def closing_a_batch(end: Function) -> Function:
+    return lambda group, device: open_batches.pop(group, None) or end(group, device)
+
+
+def once_finished(get_future: Function) -> Function:
+    """NCCL runs a future's callbacks at once, in order. Gloo would run them on its own threads."""
+
+    def run(work: Any) -> Any:
+        future = get_future(work)
+        if dist.is_initialized() and uses_nccl(dist.group.WORLD):
+            future.wait()
+        return future
 
     return run

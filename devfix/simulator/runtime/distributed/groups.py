@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import time
 import types
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from . import internals
 from .internals import Group, c10d, dist
 
 NCCL_VERSION = (2, 27, 5)
+PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class NcclBackend:
 def install() -> None:
     internals.wrap_group_creation(on_gloo)
     patch_existing(dist, c10d, init_process_group=checking_device(dist.init_process_group))
+    patch_existing(dist, c10d, destroy_process_group=after_a_pause(dist.destroy_process_group))
     patch_existing(dist, c10d, dist.device_mesh, split_group=split_group)
     kind = dist.ProcessGroup
     for name in internals.BACKEND_NAME:
@@ -97,6 +100,16 @@ def checking_device(initialise: Function) -> Function:
             device = parse_device(wanted)
             call.arguments["device_id"] = None if device in (None, CPU) else torch_device(device)
         return initialise(*call.args, **call.kwargs)
+
+    return run
+
+
+def after_a_pause(destroy: Function) -> Function:
+    """torch 2.6 joins Gloo's threads while it holds the GIL, which they need to drop a tensor."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        time.sleep(PAUSE_SECONDS)
+        return destroy(*args, **kwargs)
 
     return run
 

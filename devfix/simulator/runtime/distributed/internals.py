@@ -1,6 +1,8 @@
 """The private names of `torch.distributed` that the simulator reads or replaces."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+import types
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -20,7 +22,7 @@ GATHER_INTO_ONE = ("_allgather_base", "all_gather_single")
 SCATTER_FROM_ONE = ("_reduce_scatter_base", "reduce_scatter_single")
 BACKEND_NAME = ("name", "_get_backend_name")
 DEVICE_TYPES = "_device_types"
-COALESCING = ("_start_coalescing", "_end_coalescing")
+START_BATCH, END_BATCH = ("_start_coalescing", "_end_coalescing")
 # Functions of a group and tensors, which DDP and FSDP call and which communicate from C++.
 SYNCHRONISERS = ("_verify_params_across_processes", "_broadcast_coalesced")
 
@@ -74,8 +76,14 @@ def ddp_parameters(ddp: Any) -> list[Tensor]:
 synchronised_batch_norm: Function = unchecked_torch.nn.modules._functions.SyncBatchNorm.apply
 
 
-def replace_mesh_rng_test(is_supported: Callable[[object], bool]) -> None:
-    after_import(
-        "torch.distributed.tensor._random",
-        lambda module: setattr(module, "is_rng_supported_mesh", is_supported),
-    )
+def leave_dtensor_rng_alone() -> None:
+    """DTensor would share out the offsets of CUDA's generator. On a CPU mesh it does not."""
+
+    def replace(random: Any) -> None:
+        random.is_rng_supported_mesh = lambda mesh: False
+        random._rng_tracker = types.SimpleNamespace(  # its factories need one all the same
+            distribute_region_enabled=False,
+            _distribute_region=lambda *args, **kwargs: contextlib.nullcontext(),
+        )
+
+    after_import("torch.distributed.tensor._random", replace)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..internals import Function, wrap
 from ..machine import needs_gpu
-from ..patching import returning
 from ..tags import device_of, place
 from . import internals
 from .internals import dist
@@ -21,8 +20,7 @@ def install() -> None:
     for name in ("buffer", "gradients"):
         wrap(dist.GradBucket, name, beside_the_parameters)
     wrap(torch.nn.SyncBatchNorm, "forward", recording_cpu_input)
-    # DTensor would share out the offsets of CUDA's generator. As on a CPU mesh, it does not.
-    internals.replace_mesh_rng_test(returning(False))
+    internals.leave_dtensor_rng_alone()
 
 
 def recording_device_faults(refuse: Function) -> Function:
