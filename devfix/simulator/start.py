@@ -8,7 +8,7 @@ from types import ModuleType
 from .record import write_torch_version, write_warning
 from .settings import decode_run
 
-# The releases on which the whole of tests/simulator/cuda_rules.toml has been run.
+# The releases on which the tables of rules in tests/simulator have been run.
 TESTED_RELEASES = ("2.6", "2.9", "2.13", "2.14")
 
 
