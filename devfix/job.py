@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,6 +58,7 @@ class Outcome:
     results: list[tuple[Workspace, Result]] = field(default_factory=list)
     vetting: "Vetting | None" = None  # what `--run` found
     account: "Account | None" = None  # and how it came by the findings
+    is_interrupted: bool = False  # so it holds only the fixes that had been verified
 
     @property
     def files(self) -> int:
@@ -129,8 +130,8 @@ def check(request: Request, run: "RunOptions | None" = None) -> Outcome:
     from devfix.verify import Change, Runner, judge
 
     with Runner(_on_disk(workspaces), run) as runner:
-        verdict = judge(runner, Change())
         results = [(each, _repair(request, each, _refuse, runner)) for each in workspaces]
+        verdict = judge(runner, Change())
     return Outcome(results, account=account_of(results, verdict.problems, repaired=False))
 
 
@@ -149,7 +150,7 @@ def apply_repair(
 ) -> Outcome:
     planner = _Planner(request, run, review)
     plan = planner.plan(request.workspaces())
-    outcome = Outcome(vetting=plan.vetting, account=plan.account)
+    outcome = replace(plan, results=[])
     for workspace, result in plan.results:
         # Repair again without a file that cannot be written, so that no fix is left half made.
         while failures := write_files(workspace.root, result.rewrites):
@@ -186,9 +187,14 @@ class _Planner:
             return Outcome([(workspace, self._repair(workspace, None)) for workspace in workspaces])
         from devfix.guide import account_of
         from devfix.verify import PendingFixes, Runner
+        from devfix.verify.fixes import Interrupted
 
         with Runner(_on_disk(workspaces), self._run) as runner:
-            vetting = PendingFixes(runner, workspaces, partial(self._repair, runner=runner)).vet()
+            fixes = PendingFixes(runner, workspaces, partial(self._repair, runner=runner))
+            try:
+                vetting = fixes.vet()
+            except Interrupted as stop:
+                return Outcome(stop.vetting.results, stop.vetting, is_interrupted=True)
         account = account_of(vetting.results, vetting.verdict.problems, repaired=True)
         return Outcome(vetting.results, vetting, account)
 

@@ -144,6 +144,7 @@ class _Writer:
         unread = (path for path in verdict.untraceable if path not in verdict.compiled)
         unrun += [f"- All of {code(self.path(path))}" for path in unread]
         compiled = [f"- {code(self.path(path))}" for path in verdict.compiled]
+        files = [f"- {code(self.path(name))}" for name in verdict.files_not_compared]
         faults = [
             f"- {self._quoted(each.place) if each.place else 'Fault'}: {prose(each.message)}"
             for each in verdict.problems
@@ -156,6 +157,7 @@ class _Writer:
             _Section(
                 "Edited files that were compiled, but whose lines cannot be traced:", compiled
             ),
+            _Section("Files that the command wrote, and that were not compared:", files),
             _Section("Notes on the runs:", notes),
         ]
         return [_Section("\n".join(lines)), *_filled(lists)]
@@ -226,4 +228,4 @@ class _Writer:
         return code(replace(location, path=self.path(location.path)).place)
 
     def _quoted(self, place: Place) -> str:
-        return f"{code(f'{self.path(place.path)}:{place.line}')} {code(place.text)}"
+        return f"{code(f'{self.path(place.path)}:{place.position}')} {code(place.text)}"

@@ -151,6 +151,8 @@ class Repairer:
         request = _Committed(**vars(request), tracked=frozenset(top / path for path in files))
         run = self.run and replace(self.run, environment=self.token.withheld_from(os.environ))
         outcome = job.plan_repair(request, run, is_wanted)
+        if outcome.is_interrupted:  # a cancelled job must not replace its pull request
+            raise KeyboardInterrupt
         results, counts = outcome.results, Counter(left_out.values())
         return Offer(
             rewrites={from_top(w.root / e.path): e for w, r in results for e in r.rewrites},

@@ -1,5 +1,6 @@
 """What the commands print. Results go to stdout; summaries and errors go to stderr."""
 
+import signal
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -178,4 +179,7 @@ def finish(outcome: Outcome, *, has_result: bool) -> typer.Exit:
     show_skipped(outcome.skipped)
     for path, message in outcome.errors.items():
         show_error(f"{path}: {message}")
+    if outcome.is_interrupted:
+        say("Interrupted. Only the fixes that had been verified by then were kept.")
+        return typer.Exit(128 + signal.SIGINT)
     return typer.Exit(2 if outcome.errors else int(has_result))

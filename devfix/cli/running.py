@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from devfix.report.progress import RunLine
 from devfix.report.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ Command = Annotated[
     typer.Option(
         "--run",
         metavar="CMD",
-        help="A shell command that exercises the code. It runs on a copy, on the CPU and on CUDA.",
+        help="A shell command or a notebook. It runs on a copy, on the CPU and on CUDA.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -71,11 +72,9 @@ def run_options(
     from devfix.verify import Device, RunOptions
 
     device = None if cuda is CudaChoice.AUTO else Device(cuda)
-    return RunOptions(command, device, timeout, max_steps, needs_gpu, progress=_show_progress)
-
-
-def _show_progress(text: str) -> None:
-    typer.echo(text, err=True, nl=False)
+    line = RunLine(sys.stderr)
+    status = line.show_status if sys.stderr.isatty() else None
+    return RunOptions(command, device, timeout, max_steps, needs_gpu, None, line.write, status)
 
 
 def show_account(account: "Account | None") -> None:

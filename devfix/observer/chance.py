@@ -1,27 +1,50 @@
 """Makes random numbers the same in every run, and timings different in the repeat run."""
 
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from .journal import Journal
 from .watch import AfterImport, Watch
 
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+RANKS = ("RANK", "LOCAL_RANK")
 SKEW_SECONDS = 1.37
 
 
-def install(watch: Watch, seed: int, after_import: AfterImport) -> None:
+def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
     """Each generator is seeded as it is imported, so the program's own seeds win."""
-    after_import("random", lambda random: random.seed(seed))
-    after_import("numpy.random", lambda random: seed_numpy(random, seed))
-    after_import("torch", lambda torch: torch.manual_seed(seed))
+    rank = next(filter(str.isdecimal, (os.environ.get(name, "") for name in RANKS)), None)
+    if rank is not None:
+        journal.take_rank(int(rank))
+    after_import("multiprocessing.spawn", lambda spawn: rank_spawned_child(spawn, journal))
+    after_import("random", lambda random: random.seed(journal.number))
+    after_import("numpy.random", lambda random: seed_numpy(random, journal.number))
+    after_import("torch", lambda torch: torch.manual_seed(journal.number))
     if watch.skew_clock:
         for name in CLOCKS:
             for suffix, unit in (("", 1), ("_ns", 10**9)):
                 setattr(time, name + suffix, SkewedClock(getattr(time, name + suffix), unit, watch))
+
+
+def rank_spawned_child(spawn: Any, journal: Journal) -> None:
+    """Its parent names it, as in `SpawnProcess-2`, before any of the program runs in it."""
+    prepare = spawn.prepare
+
+    def rank_and_prepare(data: dict[str, Any]) -> None:
+        import random
+
+        ordinal = data.get("name", "").rpartition("-")[2]
+        if ordinal.isdecimal():
+            journal.take_rank(int(ordinal))
+            random.seed(journal.number)
+        prepare(data)
+
+    spawn.prepare = rank_and_prepare
 
 
 def seed_numpy(numpy_random: Any, seed: int) -> None:

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from types import ModuleType
 
-from .links import is_inside
+from .links import is_inside, real_path
 from .watch import Watch
 
 
@@ -38,12 +38,12 @@ class Redirect:
         self.watch = watch
 
     def copy_of(self, path: str) -> str | None:
-        real = os.path.realpath(path)
+        real = real_path(path)
         is_copy = is_inside(real, os.path.dirname(self.watch.mirror))  # it may lie in a root
         if is_copy or not any(is_inside(real, root) for root in self.watch.roots):
             return None
         copy = self.watch.mirror + real
-        return None if os.path.realpath(copy) == real else copy  # an environment is only linked
+        return None if real_path(copy) == real else copy  # an environment is only linked
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None

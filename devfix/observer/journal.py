@@ -12,6 +12,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+FIRST_RANK = 1000
+OUTPUT = "the output of "  # and a class
+LAYER_CALLS = "calls of layers with weights"
+
 
 class Journal:
     def __init__(self, folder: str) -> None:
@@ -25,6 +29,12 @@ class Journal:
                 os.mkdir(os.path.join(self.folder, str(number)))
                 return number
         raise AssertionError("unreachable")
+
+    def take_rank(self, rank: int) -> None:
+        """Processes that are launched together start in any order, so their rank numbers them."""
+        self.number = FIRST_RANK + rank
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.join(self.folder, str(self.number)))
 
     def write(self, topic: str, *values: object) -> None:
         path = os.path.join(self.folder, str(self.number), f"{os.getpid()}.jsonl")
@@ -64,6 +74,28 @@ class Observations:
     sightings: list[list[Any]] = field(default_factory=list)
     """For `Watch.inspects`: a role, a file, a span, the calling line and a description."""
 
+    spans: set[tuple[str, tuple[int, ...]]] = field(default_factory=set)
+    """Those of `Watch.spans` that ran."""
+
+    printed: str = ""
+    """What the cells of notebooks showed."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    """How often each kind of work was done. A process that is killed leaves none."""
+
+    seeds: list[int] = field(default_factory=list)
+    """The last that torch was given, in each process."""
+
+    fed_from_gpu: Counter[str] = field(default_factory=Counter)
+    """Those of `on_cpu` whose input was on a GPU."""
+
+    refusals: list[dict[str, Any]] = field(default_factory=list)
+    """Errors that code raised after it had looked at devices; see `errors`."""
+
+    written_outside: set[str] = field(default_factory=set)
+    processes: int = 0
+    """Those that imported torch."""
+
 
 def read_observations(folder: Path) -> Observations:
     seen = Observations()
@@ -76,6 +108,21 @@ def read_observations(folder: Path) -> Observations:
         match entry:
             case ["flag", name]:
                 setattr(seen, name, True)
+                seen.processes += name == "has_torch"
+            case ["span", path, span]:
+                seen.spans.add((path, tuple(span)))
+            case ["printed", text]:
+                seen.printed += text
+            case ["counts", counts]:
+                seen.counts.update(counts)
+            case ["seed", seed]:
+                seen.seeds.append(seed)
+            case ["fed", what]:
+                seen.fed_from_gpu[what] += 1
+            case ["refusal", refusal]:
+                seen.refusals.append(refusal)
+            case ["outside", path]:
+                seen.written_outside.add(path)
             case ["line", path, number]:
                 seen.lines.add((path, number))
             case ["sighting", *sighting]:

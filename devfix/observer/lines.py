@@ -1,29 +1,46 @@
-"""Notes which of the watched lines run. Tracing is slow, so it stops when all of them have."""
+"""Notes which of the watched lines and spans run. Tracing is slow, so it stops when all have."""
 
 import atexit
-import os
 import sys
 import threading
+from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
 from .journal import Journal
+from .links import real_path
 from .watch import Watch
+
+INSTRUCTION_BYTES = 2
+
+Span = tuple[int, ...]  # its line, column, end line and end column
 
 
 def install(watch: Watch, journal: Journal) -> None:
     if any(watch.lines.values()):
         tracer = Tracer(watch, journal)
+        sys._getframe().f_trace_opcodes = True  # or Python 3.12 reports them for no frame
         threading.settrace(tracer.on_call)
         sys.settrace(tracer.on_call)
         atexit.register(tracer.check_still_tracing)
 
 
+def span_at(code: CodeType, offset: int) -> Span | None:
+    """Of the expression that an instruction belongs to. Python 3.10 does not know."""
+    if sys.version_info >= (3, 11):
+        positions = islice(code.co_positions(), offset // INSTRUCTION_BYTES, None)
+        line, end_line, column, end_column = next(positions)
+        if line is not None and end_line is not None and column is not None and end_column:
+            return line, column, end_line, end_column
+    return None
+
+
 class Tracer:
     def __init__(self, watch: Watch, journal: Journal) -> None:
         self.journal = journal
-        self.mirror = watch.mirror
-        self.waiting = {watch.mirror + path: set(lines) for path, lines in watch.lines.items()}
+        self.lines = {path: set(lines) for path, lines in watch.lines.items()}
+        self.spans = {path: set(map(tuple, watch.spans.get(path, ()))) for path in watch.lines}
+        self.copies = {watch.mirror + path: path for path in watch.lines}
         self.files: dict[str, str | None] = {}  # from a code object's name for its file
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -31,23 +48,41 @@ class Tracer:
         try:
             file = self.files[code.co_filename]
         except KeyError:
-            real = os.path.realpath(code.co_filename)
-            file = self.files[code.co_filename] = real if real in self.waiting else None
-        return self.on_line if file is not None and self.is_awaited(code, file) else None
+            file = self.files[code.co_filename] = self.copies.get(real_path(code.co_filename))
+        return self.on_step if file is not None and self.is_awaited(code, file) else None
 
     def is_awaited(self, code: CodeType, file: str) -> bool:
-        return not self.waiting[file].isdisjoint(line for _, _, line in code.co_lines())
+        lines = {line for _, _, line in code.co_lines() if line}
+        return not self.lines[file].isdisjoint(lines) or any(self.spans_on(file, n) for n in lines)
 
-    def on_line(self, frame: FrameType, event: str, argument: object) -> Any:
-        file = self.files[frame.f_code.co_filename]
-        if event == "line" and file and frame.f_lineno in self.waiting[file]:
-            self.waiting[file].discard(frame.f_lineno)
-            self.journal.write("line", file.removeprefix(self.mirror), frame.f_lineno)
-            if not any(self.waiting.values()):
-                threading.settrace(None)
-                sys.settrace(None)
-        return self.on_line
+    def spans_on(self, file: str, line: int) -> list[Span]:
+        return [span for span in self.spans[file] if span[0] <= line <= span[2]]
+
+    def on_step(self, frame: FrameType, event: str, argument: object) -> Any:
+        file, line = self.files[frame.f_code.co_filename], frame.f_lineno
+        if file is None or event not in ("line", "opcode") or not line:
+            return self.on_step
+        if line in self.lines[file]:
+            self.lines[file].discard(line)
+            self.journal.write("line", file, line)
+        spans = self.spans_on(file, line)
+        frame.f_trace_opcodes = bool(spans)
+        here = span_at(frame.f_code, frame.f_lasti) if spans else None
+        for span in spans:
+            if sys.version_info < (3, 11) or (
+                here and span[:2] <= here[:2] and here[2:] <= span[2:]
+            ):
+                self.spans[file].discard(span)
+                self.journal.write("span", file, span)
+        if not self.is_waiting:
+            threading.settrace(None)
+            sys.settrace(None)
+        return self.on_step
+
+    @property
+    def is_waiting(self) -> bool:
+        return any(self.lines.values()) or any(self.spans.values())
 
     def check_still_tracing(self) -> None:
-        if any(self.waiting.values()) and sys.gettrace() != self.on_call:
+        if self.is_waiting and sys.gettrace() != self.on_call:
             self.journal.write("flag", "lost_tracer")

@@ -16,10 +16,11 @@ from torch.nn.modules import module as hooks
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .journal import Journal
+from .journal import LAYER_CALLS, OUTPUT, Journal
 from .measures import measure, tensors_in
 
 EARLY_CALLS = 32
+STEPS = "optimizer steps"
 TENSORS_PER_CALL = 8
 TENSORS_PER_STATE = 64
 
@@ -51,7 +52,7 @@ class ModelObserver:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.depth = CallDepth()
-        self.counts: Counter[str] = Counter()
+        self.counts = Counter({LAYER_CALLS: 0, STEPS: 0})
         self.changed: dict[int, nn.Module] = {}  # since their keys were last written
         self.called: set[type] = set()
         self.written_keys: set[tuple[str, ...]] = set()
@@ -74,18 +75,20 @@ class ModelObserver:
         name = type(module).__name__
         weight = next(nn.Module.parameters(module, recurse=False), None)  # often overridden
         if weight is not None:
-            self.write_side(module, f"a `{name}` layer", weight)
+            self.counts[LAYER_CALLS] += 1
+            self.write_side(module, f"a `{name}` layer", weight, inputs)
         # The order of calls in other threads, such as DataParallel's, is a matter of chance.
         if self.depth.value == 0 and threading.current_thread() is threading.main_thread():
             is_training = getattr(module, "training", True) and torch.is_grad_enabled()
-            what = f"the output of `{name}`" + ("" if is_training else " in evaluation")
+            what = f"{OUTPUT}`{name}`" + ("" if is_training else " in evaluation")
             self.counts[what] += 1
-            if self.counts[what] <= EARLY_CALLS or is_power_of_two(self.counts[what]):
+            if self.counts[what] <= EARLY_CALLS or is_sampled(self.counts[what], bits=3):
                 self.write_tensors(what, islice(tensors_in(output), TENSORS_PER_CALL))
 
     def after_step(self, optimizer: Optimizer, args: object, kwargs: object) -> None:
         step = self.steps[optimizer] = self.steps.get(optimizer, 0) + 1
-        if not is_power_of_two(step):
+        self.counts[STEPS] += 1
+        if not is_sampled(step, bits=2):
             return
         held = [weight for group in optimizer.param_groups for weight in group["params"]]
         trained = [weight for weight in held if weight.grad is not None]
@@ -98,19 +101,23 @@ class ModelObserver:
     def on_save(self, saved: object) -> None:
         what = "a tensor given to `torch.save`"
         self.counts[what] += 1
-        if self.counts[what] <= EARLY_CALLS:
+        if self.counts[what] <= EARLY_CALLS or is_sampled(self.counts[what], bits=3):
             self.write_tensors(what, islice(tensors_in(saved), TENSORS_PER_STATE))
 
     def at_exit(self) -> None:
         self.write_keys()
+        self.journal.write("counts", self.counts)
+        self.journal.write("seed", torch.initial_seed())
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self.journal.write("flag", "used_gpu")
 
-    def write_side(self, owner: object, what: str, weight: Tensor) -> None:
+    def write_side(self, owner: object, what: str, weight: Tensor, inputs: object = ()) -> None:
         sides, is_on_gpu = self.sides.setdefault(owner, set()), weight.is_cuda
         if is_on_gpu not in sides:
             sides.add(is_on_gpu)
             self.journal.write("placed", what, is_on_gpu)
+            if not is_on_gpu and any(tensor.is_cuda for tensor in tensors_in(inputs)):
+                self.journal.write("fed", what)
 
     def write_tensors(self, what: str, tensors: Iterable[Tensor]) -> None:
         for measured in filter(None, map(measure, tensors)):
@@ -141,5 +148,6 @@ def state_keys(root: nn.Module) -> Iterator[str]:
                     yield f"{prefix}.{name}" if prefix else name
 
 
-def is_power_of_two(number: int) -> bool:
-    return number & (number - 1) == 0
+def is_sampled(number: int, *, bits: int) -> bool:
+    """True for ever fewer numbers: two in each doubling with 2 bits, and four with 3."""
+    return number % (1 << max(number.bit_length() - bits, 0)) == 0

@@ -12,6 +12,8 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from .links import real_path
+
 VALUE, EACH, PARAMETER = "value", "each", "parameter"
 REPORT_VALUE, REPORT_EACH = "_devfix_value", "_devfix_each"
 
@@ -28,7 +30,7 @@ def install(is_program: Callable[[str], bool]) -> None:
     def program_file(name: object) -> str | None:
         if not isinstance(name, str | os.PathLike) or not os.path.isfile(name):
             return None
-        path = os.path.realpath(name)
+        path = real_path(name)
         return path if is_program(path) else None
 
     def compile_(source: Any, filename: Any, mode: str, flags: int = 0, *a: Any, **k: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from . import probes
 from .descriptions import Describer
 from .journal import Journal
+from .links import real_path
 from .probes import Probe
 from .watch import Watch
 
@@ -83,7 +84,7 @@ class Spotter:
     def program_file(self, name: str) -> str | None:
         """The path outside the mirror, if the file is the program's own."""
         if name not in self.files:
-            path = os.path.realpath(name)
+            path = real_path(name)
             is_own = self.watch.is_program(path) and os.path.isfile(path)
             self.files[name] = path.removeprefix(self.watch.mirror) if is_own else None
         return self.files[name]

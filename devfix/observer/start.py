@@ -1,34 +1,34 @@
 """Starts the observer in a process of the run, before the program's first line."""
 
+import io
 import os
 import signal
 import sys
 from types import ModuleType
 from typing import Any
 
-from . import chance, imports, lines, writes
+from . import chance, errors, imports, lines, notebooks, writes
 from .journal import Journal
 from .watch import AfterImport, Watch
-
-INSIDE_VARIABLE = "DEVFIX_INSIDE_PYTHON"
 
 
 def start(watch_file: str, after_import: AfterImport) -> None:
     watch = Watch.load(watch_file)
     imports.enter_the_copy(watch)
     journal = Journal(watch.journal)
-    writes.install(watch, after_import)
+    writes.install(watch, journal, after_import)
     imports.install(watch)
-    record_uncaught(journal)
-    chance.install(watch, journal.number, after_import)
+    print_whole_lines()
+    errors.install(watch, journal, after_import)
+    chance.install(watch, journal, after_import)
+    notebooks.install(watch, journal, after_import)
     after_import("logging", lambda logging: record_logging(logging, watch, journal))
     after_import("torch", lambda torch: observe_torch(torch, watch, journal))
     if watch.inspects:
         from . import sightings
 
         sightings.install(watch, journal)
-    else:
-        lines.install(watch, journal)
+    lines.install(watch, journal)
 
 
 def observe_torch(torch: ModuleType, watch: Watch, journal: Journal) -> None:
@@ -44,16 +44,11 @@ def observe_torch(torch: ModuleType, watch: Watch, journal: Journal) -> None:
         loaders.install(watch.max_steps, journal)
 
 
-def record_uncaught(journal: Journal) -> None:
-    """`python train.py | tee log` exits with 0 after a crash. A Python parent judges for itself."""
-
-    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "sys.excepthook" and not isinstance(arguments[2], BrokenPipeError):
-            journal.write("uncaught", f"{arguments[1].__name__}: {arguments[2]}")
-
-    if INSIDE_VARIABLE not in os.environ:
-        os.environ[INSIDE_VARIABLE] = "1"
-        sys.addaudithook(on_event)
+def print_whole_lines() -> None:
+    """Unbuffered, the lines of two ranks would run into each other."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=False)
 
 
 def record_logging(logging: ModuleType, watch: Watch, journal: Journal) -> None:

@@ -34,6 +34,15 @@ class Watch:
     probe: bool = False
     """Only find out whether torch has a GPU, and end the run there."""
 
+    spans: dict[str, list[list[int]]] = field(default_factory=dict)
+    """Like `lines`, for expressions that their line may skip. Positions are those of `ast`."""
+
+    cells: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
+    """By notebook: the line of its code at which each cell starts, and the cell's source."""
+
+    linked_folders: list[str] = field(default_factory=list)
+    """Those that the project's own links lead to, if they are shielded like `roots`."""
+
     def save(self, path: str) -> None:
         with open(path, "w", encoding="utf-8") as file:
             json.dump(asdict(self), file)

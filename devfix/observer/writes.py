@@ -8,10 +8,12 @@ import threading
 from types import ModuleType
 from typing import Any
 
-from .links import detach, is_inside, reach
+from .journal import Journal
+from .links import detach, is_inside, reach, resolving_in
 from .watch import AfterImport, Watch
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+SYSTEM_FOLDERS = ("/dev", "/proc", "/sys", sys.prefix, sys.base_prefix)
 
 # Audit events that add or remove a folder's entry, with the positions of each path and its dir_fd.
 ENTRY_EVENTS = {
@@ -39,8 +41,9 @@ NATIVE_SAVERS = (
 )
 
 
-def install(watch: Watch, after_import: AfterImport) -> None:
-    guard = Guard(watch)
+def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
+    guard = Guard(watch, journal)
+    os.path.realpath = resolving_in(watch.mirror)  # `Path.resolve` calls it too
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event in EVENTS and not guard.busy:
@@ -55,8 +58,9 @@ def install(watch: Watch, after_import: AfterImport) -> None:
 class Guard(threading.local):
     busy = False  # replacing a link raises events of its own
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: Watch, journal: Journal) -> None:
         self.watch = watch
+        self.journal = journal
 
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -86,6 +90,8 @@ class Guard(threading.local):
                 reached = reach(path, mirror)
             else:
                 reached = detach(path, mirror, keep_contents=keep_contents)
+            if not may_only_read and self.is_outside(reached):
+                self.journal.write("outside", reached)
         finally:
             self.busy = False
         if not may_only_read and self.is_users(reached):
@@ -97,6 +103,12 @@ class Guard(threading.local):
         if watch.shielded or is_inside(path, os.path.dirname(watch.mirror)):
             return False
         return any(is_inside(path, root) for root in watch.roots)
+
+    def is_outside(self, path: str) -> bool:
+        """Whether the write lasts beyond the run, and is to no cache or device."""
+        watch = self.watch
+        folders = (os.path.dirname(watch.mirror), *watch.roots, *watch.linked_folders)
+        return not ("/." in path or any(is_inside(path, f) for f in (*folders, *SYSTEM_FOLDERS)))
 
     def wrap_savers(self, module: ModuleType) -> None:
         for module_name, dotted, position, keyword in NATIVE_SAVERS:

@@ -36,6 +36,6 @@ def _left(account: Account) -> list[str]:
     lines = []
     for each in account.left:
         place, device = each.problem.place, each.problem.device
-        where = f"{os.path.relpath(place.path)}:{place.line}: " if place else ""
+        where = f"{os.path.relpath(place.path)}:{place.position}: " if place else ""
         lines.append(f"  {where}a fault on {device.phrase}: {each.reason}")
     return lines

@@ -20,6 +20,9 @@ def render(verdict: Verdict, errors: Mapping[str, str]) -> str:
         "max_steps": verdict.options.max_steps,
         "runs": list(map(asdict, verdict.rows)),
         "values_compared_on": verdict.compared_on,
+        "compared": asdict(verdict.compared),
+        "files_not_compared": verdict.files_not_compared,
+        "gaps": verdict.gaps,
         "problems": list(map(_problem, verdict.problems)),
         "expected_changes": list(map(_problem, verdict.expected)),
         "unsafe_because": verdict.unsafe_because,
@@ -48,4 +51,5 @@ def _problem(problem: Problem) -> dict[str, object]:
 
 
 def _place(place: Place) -> dict[str, object]:
-    return {"path": os.path.relpath(place.path), "line": place.line, "text": place.text}
+    found = {"path": os.path.relpath(place.path), "line": place.line, "text": place.text}
+    return found | (place.in_notebook._asdict() if place.in_notebook else {})

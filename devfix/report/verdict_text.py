@@ -6,6 +6,7 @@ from pathlib import Path
 
 from devfix.report.terminal import Terminal, plural, printable
 from devfix.verify import Cell, Device, DroppedFix, Place, Problem, Status, Verdict
+from devfix.verify.verdict import Compared
 
 __all__ = ["conclusion", "render", "render_dropped"]
 
@@ -19,11 +20,12 @@ def render(verdict: Verdict, terminal: Terminal) -> str:
         _more(len(verdict.problems), "problem"),
         _expected(verdict),
         _never_ran(verdict),
+        _not_compared(verdict),
         [f"{terminal.paint('warning:', 'yellow')} {printable(each)}" for each in verdict.warnings],
         _table(verdict, terminal),
     ]
     colour = {Status.REJECTED: "red", Status.VERIFIED: "green"}.get(verdict.status, "yellow")
-    ending = terminal.paint(conclusion(verdict), colour, bold=True)
+    ending = terminal.paint(printable(conclusion(verdict)), colour, bold=True)
     return "\n\n".join([*filter(None, map("\n".join, blocks)), ending])
 
 
@@ -63,14 +65,28 @@ def conclusion(verdict: Verdict) -> str:
         )
     if others := _neither_python_nor_cpp(verdict):
         gaps.append(f"{plural(len(others), 'edited file')} could not be traced")
+    gaps += verdict.gaps
     head = (
         f"Partly verified on {devices}: {', and '.join(gaps)}" if gaps else f"Verified on {devices}"
     )
     if verdict.expected:
         return f"{head}. Unsafe fixes changed its behaviour, as shown."
-    if not verdict.compared_on:
-        return f"{head}. The original never ran to its end, so no values were compared."
-    return f"{head}. Values compared on {_both(verdict.compared_on)}: no change."
+    if not verdict.compared.total:
+        return f"{head}."
+    amounts = f"no change in {_amounts(verdict.compared)}"
+    if names := verdict.files_not_compared:
+        amounts += f"; {plural(len(names), 'written file was', 'written files were')} not compared"
+    return f"{head}. Values compared on {_both(verdict.compared_on)}: {amounts}."
+
+
+def _amounts(compared: Compared) -> str:
+    counts = (
+        (compared.tensors, "tensor", "tensors"),
+        (compared.lines, "line of output", "lines of output"),
+        (compared.files, "file", "files"),
+    )
+    *first, last = (plural(*each) for each in counts if each[0])
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _neither_python_nor_cpp(verdict: Verdict) -> set[Path]:
@@ -134,6 +150,13 @@ def _never_ran(verdict: Verdict) -> Iterator[str]:
             yield from (f"  {printable(os.path.relpath(path))}" for path in paths)
 
 
+def _not_compared(verdict: Verdict) -> Iterator[str]:
+    if names := verdict.files_not_compared:
+        yield "Files that the command wrote, and that were not compared:"
+        yield from (f"  {printable(name)}" for name in names[:_MAX_LISTED])
+        yield from _more(len(names), "file")
+
+
 def _more(count: int, noun: str) -> Iterator[str]:
     if count > _MAX_LISTED:
         rest = plural(count - _MAX_LISTED, f"more {noun}")
@@ -141,7 +164,7 @@ def _more(count: int, noun: str) -> Iterator[str]:
 
 
 def _position(place: Place) -> str:
-    return f"{os.path.relpath(place.path)}:{place.line}"
+    return f"{os.path.relpath(place.path)}:{place.position}"
 
 
 def _quoted(place: Place) -> str:

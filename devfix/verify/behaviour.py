@@ -1,5 +1,6 @@
-"""What changed between two runs that both came to their end."""
+"""What changed in the work that a program does, between a run without the edits and one with."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from devfix.verify.runner import Runner
 from devfix.verify.runs import Device, Run
 from devfix.verify.values import Comparison, compare_values
-from devfix.verify.verdict import Kind, Problem
+from devfix.verify.verdict import Compared, Kind, Problem
 
 _MAX_NAMED = 4
 
@@ -16,11 +17,17 @@ _MAX_NAMED = 4
 class Drift:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    compared: Compared = field(default_factory=Compared)
+    files_not_compared: list[str] = field(default_factory=list)
 
 
 def drift(runner: Runner, before: Run, after: Run) -> Drift:
-    found = Drift(list(_model_problems(before, after)))
+    """Both came to their end."""
     comparison = _compare_steady_values(runner, before, after)
+    outside = map(os.path.relpath, sorted(before.seen.written_outside | after.seen.written_outside))
+    found = Drift(compared=comparison.compared, files_not_compared=[*comparison.left_out, *outside])
+    found.problems += _model_problems(before, after)
     if comparison.differences:
         first, more = comparison.differences[0], len(comparison.differences) - 1
         message = f"values changed on {after.device.phrase}: {first}"
@@ -31,6 +38,15 @@ def drift(runner: Runner, before: Run, after: Run) -> Drift:
             "values that vary from run to run, as timings do, were not compared; some are in "
             + comparison.unstable[0]
         )
+    if comparison.random:
+        found.gaps.append(
+            f"results vary from run to run, so {comparison.random[0]} could not be compared "
+            "(a fixed seed may help)"
+        )
+    if comparison.unreadable:
+        found.gaps.append(
+            f"the edits change {some(comparison.unreadable)}, whose values devfix cannot read"
+        )
     return found
 
 
@@ -38,16 +54,16 @@ def _compare_steady_values(runner: Runner, before: Run, after: Run) -> Compariso
     """A repeat costs a run, so each is made only while a difference stands."""
 
     def discounting(*runs: Run) -> Comparison:
-        pairs = [(run, again) for run in runs for again in runner.repeats_of(run) if again.passed]
-        return compare_values(before, after, pairs)
+        twins = [pair for run in runs for pair in runner.twin_runs(run.change)]
+        return compare_values(before, after, twins)
 
     def repeat(run: Run) -> None:
         if not runner.repeat(run, skew_clock=True).passed:  # the clock may have hit a deadline
             runner.repeat(run)
 
-    if discounting(before).differences:
+    if discounting(before).wants_a_repeat and not runner.repeats_of(before):
         repeat(before)
-    if discounting(before).differences:
+    if discounting(before).differences and len(runner.repeats_of(before)) < 2:
         repeat(after)
         if not discounting(before, after).differences:
             # The original agreed with itself. By chance, or has the edit brought the noise?
@@ -55,17 +71,43 @@ def _compare_steady_values(runner: Runner, before: Run, after: Run) -> Compariso
     return discounting(before)
 
 
+def placement(before: Run, after: Run) -> Drift:
+    """Whether the work is still done on the GPU. `before` may have stopped early."""
+    device, old, new, found = after.device, before.seen, after.seen, Drift()
+    stranded = [what for what in old.on_gpu - new.on_gpu if what in new.on_cpu - old.on_cpu]
+    # Their input has come to them, where they might have gone to their input.
+    stayed = [what for what in old.fed_from_gpu if new.on_cpu[what] >= old.on_cpu[what]]
+    is_native = bool(after.native and after.native.programs)
+    is_all_there_is = not (old.on_gpu or old.on_cpu) or (is_native and not stranded)
+    if is_all_there_is and old.used_gpu and not new.used_gpu:
+        stranded = ["the whole program"]
+    elif stayed and not new.on_gpu and not new.fed_from_gpu:
+        stranded = stranded or stayed
+    if stranded:
+        message = f"on {device.phrase}, what ran on the GPU now stays on the CPU: "
+        found.problems.append(Problem(Kind.STAYS_ON_CPU, device, message + some(stranded)))
+    elif stayed and new.fed_from_gpu < old.fed_from_gpu:
+        found.gaps.append(f"{some(stayed)} had input from the GPU, and is left on the CPU")
+    return found
+
+
+def idleness(cpu: Run, cuda: Run) -> Iterator[Problem]:
+    """For a program that failed on the CPU before: it must not pass there by doing nothing."""
+    work = {
+        "runs no layer": (cpu.seen.on_cpu, cuda.seen.on_gpu),
+        "trains nothing": (cpu.seen.trained, cuda.seen.trained),
+    }
+    for lack, (done, expected) in work.items():
+        if expected and not done:
+            message = (
+                f"on the CPU the program now ends, but unlike on {cuda.device.phrase} it {lack}"
+            )
+            yield Problem(Kind.VALUES_CHANGED, Device.CPU, message)
+            return
+
+
 def _model_problems(before: Run, after: Run) -> Iterator[Problem]:
     device, old, new = after.device, before.seen, after.seen
-    if device is not Device.CPU:
-        stranded = [what for what in old.on_gpu - new.on_gpu if what in new.on_cpu - old.on_cpu]
-        is_native = bool(after.native and after.native.programs)
-        is_all_there_is = not (old.on_gpu or old.on_cpu) or (is_native and not stranded)
-        if is_all_there_is and old.used_gpu and not new.used_gpu:
-            stranded = ["the whole program"]
-        if stranded:
-            message = f"on {device.phrase}, what ran on the GPU now stays on the CPU: "
-            yield Problem(Kind.STAYS_ON_CPU, device, message + _some(stranded))
     for owner in sorted(old.state_keys.keys() & new.state_keys.keys()):
         had, has = old.state_keys[owner], new.state_keys[owner]
         if had != has:
@@ -80,10 +122,10 @@ def _model_problems(before: Run, after: Run) -> Iterator[Problem]:
 
 def _gains(old: Counter[str], new: Counter[str]) -> str:
     sides = (("gained", new - old), ("lost", old - new))
-    return " and ".join(f"{verb} {_some(sorted(n.elements()))}" for verb, n in sides if n)
+    return " and ".join(f"{verb} {some(sorted(n.elements()))}" for verb, n in sides if n)
 
 
-def _some(names: Iterable[str]) -> str:
+def some(names: Iterable[str]) -> str:
     listed = list(names)
     rest = len(listed) - _MAX_NAMED
     return ", ".join(listed[:_MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")

@@ -51,6 +51,10 @@ def is_product(path: str) -> bool:
     return path.endswith((*_PRODUCT_SUFFIXES, ".a")) or (not is_library and is_binary(path))
 
 
+def is_part_of_a_build(path: str) -> bool:
+    return is_recipe(path) or path.endswith((*_PRODUCT_SUFFIXES, ".a")) or is_binary(path)
+
+
 def redirect_recipe(copy: Path, redirected: Callable[[str], str]) -> None:
     """It keeps its age, or the build tool would configure the project again."""
     status, text = copy.stat(), os.fsdecode(copy.read_bytes())

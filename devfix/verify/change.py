@@ -1,15 +1,17 @@
 """The edits under test, whoever made them, and how their lines relate to the original's."""
 
-import ast
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from codemods.source import Source, SourceError
-from codemods.source.languages import is_cpp, is_python
+from codemods.source import Site, Source, SourceError
+from codemods.source.languages import holds_python, is_cpp, is_notebook
+from codemods.source.notebook import Notebook
+from devfix.verify.evidence import catches_at, evidence_by_line, skippable_calls
 
 
 class Line(NamedTuple):
@@ -27,6 +29,9 @@ class EditedLine:
     evidence: frozenset[int]
     """It has run if one of these lines has: Python reports only some lines of a statement."""
 
+    spans: frozenset[tuple[int, ...]] = frozenset()
+    """New expressions that the line may skip, such as a side of `a if c else b`. All must run."""
+
 
 @dataclass(frozen=True)
 class FileEdit:
@@ -36,11 +41,19 @@ class FileEdit:
 
     @cached_property
     def _old(self) -> list[bytes]:
-        return (self.before or b"").splitlines()
+        return _code_lines(self.path, self.before)
 
     @cached_property
     def _new(self) -> list[bytes]:
-        return (self.after or b"").splitlines()
+        return _code_lines(self.path, self.after)
+
+    @cached_property
+    def _old_source(self) -> Source | None:
+        return _parse(self.path, self.before)
+
+    @cached_property
+    def _new_source(self) -> Source | None:
+        return _parse(self.path, self.after)
 
     @cached_property
     def _blocks(self) -> Sequence[tuple[str, int, int, int, int]]:
@@ -63,12 +76,26 @@ class FileEdit:
 
     @property
     def is_python(self) -> bool:
-        return is_python(self.path.name) and _parse(self.after or self.before) is not None
+        return (self._new_source if self.after else self._old_source) is not None
+
+    @property
+    def changed_texts(self) -> Iterator[str]:
+        """The lines that go and those that come."""
+        for tag, old_start, old_end, new_start, new_end in self._blocks:
+            if tag != "equal":
+                lines = (*self._old[old_start:old_end], *self._new[new_start:new_end])
+                yield from (line.decode(errors="replace").strip() for line in lines)
+
+    def catches_anew(self, number: int) -> bool:
+        """Whether the edit wrote a handler around this line of `after`."""
+        edited = {each.line.number for each in self.edited_lines if not each.is_removed}
+        source = self._new_source
+        return source is not None and not edited.isdisjoint(catches_at(source.tree, number))
 
     @cached_property
     def edited_lines(self) -> list[EditedLine]:
         """Those with code. A replaced line counts as its replacement."""
-        if not is_python(self.path.name):
+        if not holds_python(self.path.name):
             return []
         added: list[int] = []
         removed: list[int] = []
@@ -81,14 +108,23 @@ class FileEdit:
         return [*self._code(added, is_removed=False), *self._code(removed, is_removed=True)]
 
     def _code(self, numbers: Iterable[int], *, is_removed: bool) -> Iterator[EditedLine]:
-        source = _parse(self.before if is_removed else self.after)
+        source = self._old_source if is_removed else self._new_source
         if source is None:
             return
-        evidence = _evidence_by_line(source.tree)
+        evidence = evidence_by_line(source.tree)
+        spans = [] if is_removed else list(self._new_skippable_calls(source))
         for number in numbers:
             text = source.lines[number - 1].strip()
             if evidence.get(number) and text and not text.startswith("#"):
-                yield EditedLine(Line(self.path, number), text, is_removed, evidence[number])
+                own = frozenset(each[1:] for each in spans if each.line <= number <= each.end_line)
+                yield EditedLine(Line(self.path, number), text, is_removed, evidence[number], own)
+
+    def _new_skippable_calls(self, source: Source) -> Iterator[Site]:
+        gone = (self._old[start:end] for tag, start, end, _, _ in self._blocks if tag != "equal")
+        old = b"".join(b"".join(chain.from_iterable(gone)).split())
+        for call in skippable_calls(source.tree):
+            if b"".join(source.data[source.start(call) : source.end(call)].split()) not in old:
+                yield source.site(call)
 
 
 @dataclass(frozen=True)
@@ -117,38 +153,37 @@ class Change:
 
     def text(self, line: Line) -> str:
         """A line of the project with this change made."""
-        edited = next((file.after for file in self.files if file.path == line.path), None)
+        lines = _code_lines(line.path, self._stored(line.path))[line.number - 1 : line.number]
+        return b"".join(lines).decode(errors="replace").strip()
+
+    def notebook(self, path: Path) -> Notebook | None:
+        """With this change made. None for any other file, and for one without code."""
+        found = _notebook(self._stored(path)) if is_notebook(path.name) else None
+        return found if found and found.cells else None
+
+    def _stored(self, path: Path) -> bytes | None:
+        edited = next((file.after for file in self.files if file.path == path), None)
         try:
-            lines = (line.path.read_bytes() if edited is None else edited).splitlines()
-            return lines[line.number - 1].decode(errors="replace").strip()
-        except (OSError, IndexError):
-            return ""
+            return path.read_bytes() if edited is None else edited
+        except OSError:
+            return None
 
 
-def _parse(data: bytes | None) -> Source | None:
+def _code_lines(path: Path, data: bytes | None) -> list[bytes]:
+    notebook = _notebook(data) if is_notebook(path.name) else None
+    return (notebook.code if notebook else data or b"").splitlines()
+
+
+@lru_cache(maxsize=8)
+def _notebook(data: bytes | None) -> Notebook | None:
     try:
-        return None if data is None else Source("", data)
+        return None if data is None else Notebook(data)
     except SourceError:
         return None
 
 
-def _evidence_by_line(tree: ast.Module) -> dict[int, frozenset[int]]:
-    evidence: dict[int, frozenset[int]] = {}
-    for node in ast.walk(tree):  # outer statements come first, so inner ones overwrite them
-        if not isinstance(node, ast.stmt | ast.ExceptHandler):
-            continue
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        end = (node.end_lineno or first) + 1
-        lines = proof = range(first, end)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            proof = range(node.body[0].lineno, end)  # a signature is tried by a call
-        elif _compiles_to_nothing(node):
-            proof = range(0)
-        evidence.update(dict.fromkeys(lines, frozenset(proof)))
-    return evidence
-
-
-def _compiles_to_nothing(node: ast.AST) -> bool:
-    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    is_declaration = isinstance(node, ast.AnnAssign) and node.value is None
-    return is_text or is_declaration or isinstance(node, ast.Global | ast.Nonlocal | ast.Pass)
+def _parse(path: Path, data: bytes | None) -> Source | None:
+    try:
+        return Source(path.name, data) if data is not None and holds_python(path.name) else None
+    except SourceError:
+        return None

@@ -3,13 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from devfix.simulator import Fault, FaultKind, Location
+from devfix.simulator import Fault, FaultKind, Location, Operand
 from devfix.verify.change import Change, Line
 from devfix.verify.runs import Run
-from devfix.verify.verdict import Kind, Place, Problem
+from devfix.verify.verdict import InNotebook, Kind, Place, Problem
 
 _MAX_CALLERS = 2
+_WORDING = {
+    Kind.NEW_FAULT: "a new device fault",
+    Kind.FAULT_REMAINS: "a device fault remains",
+    Kind.FAULT_HIDDEN: "a device fault is caught instead of mended",
+}
 
 
 @dataclass(frozen=True)
@@ -75,10 +81,28 @@ def distinct(faults: Sequence[Fault]) -> list[Fault]:
 
 
 def place_of(line: Line, change: Change) -> Place:
-    return Place(line.path, line.number, change.text(line))
+    where = None
+    if notebook := change.notebook(line.path):
+        cell = notebook.cell_at_line(line.number)
+        where = InNotebook(
+            cell.number, line.number - cell.line + 1, notebook.stored_line(line.number)
+        )
+    return Place(line.path, line.number, change.text(line), where)
 
 
-def fault_problem(fault: Fault, run: Run, *, is_new: bool) -> Problem:
+def refusals_in(run: Run) -> list[Fault]:
+    """The errors that the program or a library raised after it had looked at devices."""
+
+    def as_fault(error: str, message: str, devices: list[str], stack: list[list[Any]]) -> Fault:
+        kind = FaultKind.MIXED_DEVICES if len(devices) > 1 else FaultKind.NEEDS_CPU
+        operands = tuple(Operand(device, (), "", ()) for device in devices)
+        frames = tuple(Location(*frame) for frame in stack)
+        return Fault(kind, error, f"{error}: {message}".removesuffix(": "), operands, frames, None)
+
+    return [as_fault(**each) for each in run.seen.refusals]
+
+
+def fault_problem(fault: Fault, run: Run, kind: Kind) -> Problem:
     """`run` is the one that recorded it."""
     frames = fault.stack or ((fault.library_call,) if fault.library_call else ())
     places = [place_of(line_of(frame), run.change) for frame in frames]
@@ -87,12 +111,11 @@ def fault_problem(fault: Fault, run: Run, *, is_new: bool) -> Problem:
         if operand.root:
             origin = place_of(line_of(operand.root), run.change)
             notes.append((f"the {operand.device} operand comes from", origin))
-    what = "a new device fault" if is_new else "a device fault remains"
     error = fault.message.partition("\n")[0]
     return Problem(
-        Kind.NEW_FAULT if is_new else Kind.FAULT_REMAINS,
+        kind,
         run.device,
-        f"{what} on {run.device.phrase}: {error}",
+        f"{_WORDING[kind]} on {run.device.phrase}: {error}",
         next(iter(places), None),
         tuple(dict.fromkeys(notes)),
         fault,

@@ -1,6 +1,6 @@
 """Verifies devfix's own fixes, and finds the guilty ones among them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,9 @@ from codemods import Category, Finding, Proposal, Result, Site
 from devfix.simulator import FaultKind
 from devfix.verify.change import Change, FileEdit, Line
 from devfix.verify.faults import Signature, place_of
-from devfix.verify.judge import UnsafePart, judge
+from devfix.verify.judge import UnsafePart, judge, problems_on
 from devfix.verify.runner import Runner
+from devfix.verify.runs import Device
 from devfix.verify.trials import Trial
 from devfix.verify.verdict import Place, Problem, Verdict
 from devfix.workspace import Workspace
@@ -35,6 +36,14 @@ class Vetting:
     verdict: Verdict  # on the kept fixes; a fault with no fix still counts against it
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C came when some of the fixes had been verified."""
+
+    def __init__(self, vetting: Vetting) -> None:
+        super().__init__()
+        self.vetting = vetting
+
+
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     workspace: Workspace
@@ -42,7 +51,7 @@ class _Candidate:
     originals: dict[str, bytes]
 
     def _lines(self, site: Site) -> list[Line]:
-        path, now = self.workspace.root / site.path, self.proposal.project.data(site.path)
+        path, now = self.workspace.root / site.path, self.proposal.project.stored(site.path)
         edit = FileEdit(path, self.originals.get(site.path, now), now)
         return [Line(path, edit.original_line(n)) for n in range(site.line, site.end_line + 1)]
 
@@ -92,13 +101,31 @@ class PendingFixes:
 
     def vet(self) -> Vetting:
         """Drop each fix that makes a run worse, or leaves the fault that it claims to mend."""
-        kept, reasons = self._all, {}
-        while True:
-            guilty = self._harmful(kept) or self._futile(kept)
-            if not guilty:
-                break
-            reasons.update(guilty)
-            kept = [each for each in kept if each not in guilty]
+        kept: list[_Candidate] = self._all
+        reasons: dict[_Candidate, str] = {}
+        try:
+            while guilty := self._harmful(kept) or self._futile(kept):
+                reasons.update(guilty)
+                kept = [each for each in kept if each not in guilty]
+        except KeyboardInterrupt:
+            if verified := max(self._verified(reasons), key=len, default=None):
+                raise Interrupted(self._vetting(verified, reasons)) from None
+            raise
+        return self._vetting(kept, reasons)
+
+    def _verified(self, guilty: Collection[_Candidate]) -> Iterator[list[_Candidate]]:
+        """The sets of fixes that the runs so far vouch for."""
+        for judged, verdict in list(self._verdicts.items()):
+            fixes = [each for each in self._all if each in judged]
+            is_sound = judged.isdisjoint(guilty) and not any(p.is_harm for p in verdict.problems)
+            if (
+                is_sound
+                and len(verdict.never_ran) < verdict.edited_lines
+                and not self._futile(fixes)
+            ):
+                yield fixes
+
+    def _vetting(self, kept: Sequence[_Candidate], reasons: dict[_Candidate, str]) -> Vetting:
         dropped = [
             DroppedFix(each.proposal, place_of(each.line, Change()), reasons[each])
             for each in self._all
@@ -121,24 +148,33 @@ class PendingFixes:
     def _judge(self, fixes: Sequence[_Candidate]) -> Verdict:
         key = frozenset(fixes)
         if key not in self._verdicts:
-            safe = [each for each in fixes if each.proposal.fix.is_safe]
-            reasons = filter(None, (each.proposal.fix.unsafe_because for each in fixes))
-            unsafe = UnsafePart(
-                tuple(dict.fromkeys(reasons)), lambda: change_of(self._replay(safe))
-            )
-            change = change_of(self._replay(fixes))
-            self._verdicts[key] = judge(self._runner, change, unsafe if unsafe.reasons else None)
+            self._verdicts[key] = judge(self._runner, *self._change(fixes))
         return self._verdicts[key]
 
-    def _harm(self, fixes: Sequence[_Candidate]) -> Problem | None:
-        return next((each for each in self._judge(fixes).problems if each.is_harm), None)
+    def _change(self, fixes: Sequence[_Candidate]) -> tuple[Change, UnsafePart | None]:
+        safe = [each for each in fixes if each.proposal.fix.is_safe]
+        reasons = filter(None, (each.proposal.fix.unsafe_because for each in fixes))
+        unsafe = UnsafePart(tuple(dict.fromkeys(reasons)), lambda: change_of(self._replay(safe)))
+        return change_of(self._replay(fixes)), unsafe if unsafe.reasons else None
 
-    def _harms(self, fixes: Sequence[_Candidate]) -> dict[object, Problem]:
+    def _harm(self, fixes: Sequence[_Candidate], likely_on: Device) -> Problem | None:
+        """Where that device shows harm, the runs on the other are saved."""
+        harms = self._harms(fixes, likely_on) or self._harms(fixes)
+        return next(iter(harms.values()), None)
+
+    def _harms(
+        self, fixes: Sequence[_Candidate], only_on: Device | None = None
+    ) -> dict[object, Problem]:
         """By keys that are the same for any set of fixes."""
-        change = change_of(self._replay(fixes))
+        change, unsafe = self._change(fixes)
+        problems = (
+            problems_on(only_on, self._runner, change, unsafe)
+            if only_on
+            else self._judge(fixes).problems
+        )
         return {
             (p.kind, p.device, p.place and change.original(Line(p.place.path, p.place.line))): p
-            for p in self._judge(fixes).problems
+            for p in problems
             if p.is_harm
         }
 
@@ -149,17 +185,20 @@ class PendingFixes:
             return {}
         # Leaving one out comes first: it is quick, and keeps together fixes that need each other.
         key, harm = next(iter(harms.items()))
+        device = harm.device if harm.device is Device.CPU else self._runner.cuda
         for suspect in self._suspects(fixes, harm)[:_MAX_SUSPECTS]:
-            if self._harms(_without(fixes, suspect)).keys() <= harms.keys() - {key}:
+            others = _without(fixes, suspect)
+            is_cured = key not in self._harms(others, device)
+            if is_cured and self._harms(others).keys() <= harms.keys() - {key}:
                 return {suspect: harm.message}
         guilty: dict[_Candidate, str] = {}
-        kept = self._grow([], fixes, guilty)
+        kept = self._grow([], fixes, guilty, device)
         for fix in list(guilty):  # it may only have lacked a fix that came after it
-            if self._harm([*kept, fix]) is None:
+            if self._harm([*kept, fix], device) is None:
                 kept.append(fix)
                 del guilty[fix]
         for fix in guilty:  # or the others were harmful only apart from each other
-            if self._harm(_without(fixes, fix)) is None:
+            if self._harm(_without(fixes, fix), device) is None:
                 return {fix: guilty[fix]}
         return guilty
 
@@ -175,17 +214,22 @@ class PendingFixes:
         return sorted((fix for fix in fixes if distances[fix]), key=lambda f: min(distances[f]))
 
     def _grow(
-        self, kept: list[_Candidate], more: list[_Candidate], guilty: dict[_Candidate, str]
+        self,
+        kept: list[_Candidate],
+        more: list[_Candidate],
+        guilty: dict[_Candidate, str],
+        device: Device,
     ) -> list[_Candidate]:
         """Add to harmless fixes all of `more` that keep them so, by halves."""
-        harm = self._harm([*kept, *more])
+        harm = self._harm([*kept, *more], device)
         if harm is None:
             return [*kept, *more]
         if len(more) == 1:
             guilty[more[0]] = harm.message
             return kept
         half = len(more) // 2
-        return self._grow(self._grow(kept, more[:half], guilty), more[half:], guilty)
+        kept = self._grow(kept, more[:half], guilty, device)
+        return self._grow(kept, more[half:], guilty, device)
 
     def _futile(self, fixes: Sequence[_Candidate]) -> dict[_Candidate, str]:
         change = change_of(self._replay(fixes))

@@ -1,18 +1,19 @@
 """Judges one change, by running the project with and without it on the CPU and on CUDA."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from devfix.errors import CannotVerify
-from devfix.simulator import FaultKind
-from devfix.verify.behaviour import Drift, drift
+from devfix.verify.behaviour import Drift, drift, idleness, placement, some
 from devfix.verify.change import Change, Line
-from devfix.verify.faults import Signature, fault_problem, line_of, place_of
-from devfix.verify.native import native_warnings, never_compiled, require_a_build, why_no_torch
+from devfix.verify.failures import caught, failures, require_a_baseline
+from devfix.verify.faults import line_of, place_of
+from devfix.verify.native import native_warnings, never_compiled, require_a_build
 from devfix.verify.runner import Runner
 from devfix.verify.runs import Device, Run
 from devfix.verify.trials import Trial
-from devfix.verify.verdict import Kind, Problem, Row, UnrunLine, Verdict
+from devfix.verify.values import compare_values
+from devfix.verify.verdict import Compared, Kind, Problem, Row, UnrunLine, Verdict
 
 _MAY_BE_ANNOUNCED = (Kind.VALUES_CHANGED, Kind.KEYS_CHANGED, Kind.TRAINING_CHANGED)
 
@@ -30,23 +31,22 @@ class UnsafePart:
 def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> Verdict:
     """Raises `CannotVerify` if the command fails for a reason that lies neither in devices nor in
     the change."""
-    removed = (each for each in change.edited_lines if each.is_removed)
-    runner.watch_original(Line(each.line.path, n) for each in removed for n in each.evidence)
-    _require_a_baseline(runner)
-    pairs = _pairs(runner, change)
+    _prepare(runner, change)
+    pairs = [_pair(runner, change, device) for device in (Device.CPU, runner.cuda)]
     edited_runs = [after.run for _, after in pairs]
     require_a_build(edited_runs, change.cpp_files)
-    problems = [problem for pair in pairs for problem in _failures(*pair)]
-    # Two runs that end at different points have nothing to compare.
-    compared = [runs for pair in pairs if (runs := _comparable(*pair))]
-    drifts = [drift(runner, *runs) for runs in compared]
-    changes, expected = _once(drifts), []
-    if unsafe and (announced := [each for each in changes if each.kind in _MAY_BE_ANNOUNCED]):
-        safe_runs = (_comparable(*pair) for pair in _pairs(runner, unsafe.without()))
-        by_safe = _once([drift(runner, *runs) for runs in safe_runs if runs])
-        changes = [each for each in changes if each not in announced]
-        changes += [each for each in by_safe if each.kind in _MAY_BE_ANNOUNCED]
-        expected = [each for each in announced if each.kind not in {c.kind for c in changes}]
+    problems = [problem for pair in pairs for problem in failures(*pair)]
+    if not pairs[0][0].run.passed and all(run.passed for run in edited_runs):
+        problems += idleness(*edited_runs)
+    drifts, compared_on = _drifts(pairs)
+    changes, expected = _changes(pairs, drifts, unsafe)
+    if compared_on == [Device.CPU] and edited_runs[1].passed:
+        drifts.append(_against_the_cpu(pairs[0][0].run, edited_runs[1]))
+    compared = max((each.compared for each in drifts), key=lambda c: c.total, default=Compared())
+    gaps = [gap for each in drifts for gap in each.gaps]
+    if change.files and not compared.total and not gaps:
+        why = "the command shows no result" if compared_on else "the original never ran to its end"
+        gaps.append(f"{why}, so no values were compared")
     warnings = [*_warnings(pairs), *(warning for each in drifts for warning in each.warnings)]
     warnings += native_warnings(edited_runs, change.cpp_files)
     return Verdict(
@@ -55,89 +55,71 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
         problems=(*problems, *changes),
         expected=tuple(expected),
         unsafe_because=unsafe.reasons if unsafe else (),
-        compared_on=tuple(after.device for _, after in compared),
+        compared_on=tuple(compared_on),
         edited_lines=len(change.edited_lines),
         never_ran=tuple(_never_ran(pairs, change)),
         untraceable=tuple(change.untraceable),
         has_edits=bool(change.files),
         warnings=tuple(dict.fromkeys(warnings)),
         never_compiled=tuple(never_compiled(edited_runs, change.cpp_files)),
+        compared=compared,
+        files_not_compared=tuple(sorted({f for each in drifts for f in each.files_not_compared})),
+        gaps=tuple(dict.fromkeys(gaps)),
     )
 
 
-def _pairs(runner: Runner, change: Change) -> list[_Pair]:
-    devices = (Device.CPU, runner.cuda)
-    return [(Trial(runner, Change(), each), Trial(runner, change, each)) for each in devices]
+def problems_on(
+    device: Device, runner: Runner, change: Change, unsafe: UnsafePart | None = None
+) -> list[Problem]:
+    """A part of `judge`'s, for the runs of one device."""
+    _prepare(runner, change)
+    pair = _pair(runner, change, device)
+    return [*failures(*pair), *_changes([pair], _drifts([pair])[0], unsafe)[0]]
 
 
-def _require_a_baseline(runner: Runner) -> None:
-    cpu, cuda = (before for before, _ in _pairs(runner, Change()))
-    for trial in (cpu, cuda):
-        if trial.run.status is None or trial.furthest.status is None:
-            raise CannotVerify(
-                f"before any edit, the command does not finish on {trial.device.phrase} within "
-                f"{runner.options.timeout:g} s. Raise --timeout, or shorten it with --max-steps",
-                trial.run.tail,
-            )
-        if not trial.run.seen.has_torch:
-            if reason := why_no_torch(trial.run):
-                raise CannotVerify(reason, trial.run.tail)
-            if not trial.run.passed:
-                raise _not_about_devices(trial.furthest)
-            raise CannotVerify(
-                "the command passes without importing torch, so it shows nothing about devices "
-                "(a Python started with -E, -I or -S cannot be observed)",
-                trial.run.tail,
-            )
-    if cpu.fails_otherwise and cuda.fails_otherwise and not cuda.faults:
-        raise _not_about_devices(cuda.furthest)
+def _prepare(runner: Runner, change: Change) -> None:
+    removed = (each for each in change.edited_lines if each.is_removed)
+    runner.watch_original(Line(each.line.path, n) for each in removed for n in each.evidence)
+    require_a_baseline(runner)
 
 
-def _not_about_devices(run: Run) -> CannotVerify:
-    return CannotVerify(
-        f"before any edit, the command fails on {run.device.phrase}, and not over a device fault: "
-        f"{run.cause}",
-        run.tail,
-    )
+def _pair(runner: Runner, change: Change, device: Device) -> _Pair:
+    return Trial(runner, Change(), device), Trial(runner, change, device)
 
 
-def _failures(before: Trial, after: Trial) -> Iterator[Problem]:
-    if after.run.passed:
-        return
-    device = after.device
-    earlier = [Signature.of(fault, before.change) for fault in before.faults]
-    lacked_a_gpu = any(fault.kind is FaultKind.NO_SUCH_GPU for fault in before.faults)
-    for fault in after.faults:
-        is_new = not any(map(Signature.of(fault, after.change).follows_from, earlier))
-        # A move that is added to a program which names its GPU fails without one too.
-        is_like_old = not is_new or (fault.kind is FaultKind.NO_SUCH_GPU and lacked_a_gpu)
-        if not (is_like_old and device is Device.CPU and after.runner.options.needs_gpu):
-            yield fault_problem(fault, after.furthest, is_new=is_new)
-    if after.has_unseen_fault:
-        is_old = before.run.cause == after.run.cause
-        kind = Kind.FAULT_REMAINS if is_old else Kind.NEW_FAULT
-        yield _failure(kind, f"a device fault {'remains' if is_old else 'is new'}", after.run)
-    elif after.fails_otherwise:
-        # A real GPU may fail first over something that the simulator sails past.
-        failed = (run for run in (before.furthest, before.run) if not run.passed)
-        same = next((run for run in failed if _same_failure(run, after.furthest)), None)
-        if same is None:
-            what = "the run now fails" if before.run.passed else "the run fails in a new way"
-            yield _failure(Kind.NEW_FAILURE, what, after.furthest)
-        elif device is not Device.CPU:  # on the CPU alone, it is a program that demands a GPU
-            raise _not_about_devices(same)
+def _drifts(pairs: Sequence[_Pair]) -> tuple[list[Drift], list[Device]]:
+    """And the devices on which values were compared."""
+    drifts, devices = [], []
+    for before, after in pairs:
+        # Two runs that end at different points have no values to compare.
+        if runs := _comparable(before, after):
+            drifts.append(drift(before.runner, *runs))
+            devices.append(runs[1].device)
+        if after.device is not Device.CPU and after.change.files and (runs or after.run.passed):
+            drifts.append(placement(*(runs or (before.furthest, after.run))))
+    return drifts, devices
 
 
-def _same_failure(before: Run, after: Run) -> bool:
-    """Digits are left out: they may be a time, a process's id or a shifted line."""
-    first, second = ([c for c in run.cause if not c.isdigit()] for run in (before, after))
-    return first == second
+def _changes(
+    pairs: Sequence[_Pair], drifts: Sequence[Drift], unsafe: UnsafePart | None
+) -> tuple[list[Problem], list[Problem]]:
+    """Those that count against the edits, and those that only unsafe fixes caused."""
+    changes = _once(drifts)
+    announced = [each for each in changes if each.kind in _MAY_BE_ANNOUNCED]
+    if not unsafe or not announced:
+        return changes, []
+    safe = [_pair(before.runner, unsafe.without(), before.device) for before, _ in pairs]
+    changes = [each for each in changes if each not in announced]
+    changes += [each for each in _once(_drifts(safe)[0]) if each.kind in _MAY_BE_ANNOUNCED]
+    return changes, [each for each in announced if each.kind not in {c.kind for c in changes}]
 
 
-def _failure(kind: Kind, what: str, run: Run) -> Problem:
-    line = next(iter(run.traceback), None)
-    message = f"{what} on {run.device.phrase}: {run.cause}"
-    return Problem(kind, run.device, message, line and place_of(line, run.change))
+def _against_the_cpu(original: Run, edited: Run) -> Drift:
+    """Where the original cannot end on CUDA. A program may well compute otherwise on a GPU."""
+    if not compare_values(original, edited).differences:
+        return Drift()
+    where = edited.device.phrase
+    return Drift(gaps=[f"on {where} the original never ends, and the results are not the CPU's"])
 
 
 def _comparable(before: Trial, after: Trial) -> tuple[Run, Run] | None:
@@ -162,9 +144,7 @@ def _comparable(before: Trial, after: Trial) -> tuple[Run, Run] | None:
 
 
 def _caught(run: Run) -> set[Line]:
-    """Where a run that passed had faults all the same."""
-    faults = run.record.faults if run.passed and not run.keep_going else ()
-    return {line_of(fault.stack[0]) for fault in faults if fault.stack}
+    return {line_of(fault.stack[0]) for fault in caught(run)}
 
 
 def _once(drifts: Sequence[Drift]) -> list[Problem]:
@@ -177,10 +157,12 @@ def _once(drifts: Sequence[Drift]) -> list[Problem]:
 def _never_ran(pairs: Sequence[_Pair], change: Change) -> Iterator[UnrunLine]:
     for edited in change.edited_lines:
         trials = [before if edited.is_removed else after for before, after in pairs]
-        ran = {
-            line for trial in trials for line in trial.run.seen.lines | trial.furthest.seen.lines
-        }
-        if ran.isdisjoint((str(edited.line.path), number) for number in edited.evidence):
+        seen, path = (
+            [run.seen for t in trials for run in (t.run, t.furthest)],
+            str(edited.line.path),
+        )
+        line_ran = any((path, number) in each.lines for each in seen for number in edited.evidence)
+        if not (line_ran and all(any((path, s) in e.spans for e in seen) for s in edited.spans)):
             place = place_of(edited.line, Change() if edited.is_removed else change)
             yield UnrunLine(place, edited.is_removed)
 
@@ -192,12 +174,18 @@ def _warnings(pairs: Sequence[_Pair]) -> Iterator[str]:
         yield from run.record.warnings
     if cuda.run.passed and not cuda.run.seen.used_gpu:
         yield f"the command never used the GPU, so its run on {cuda.device.phrase} shows little"
-    if cpu.fails_otherwise and _same_failure(cpu_before.furthest, cpu.furthest):
+    if cpu.fails_otherwise and cpu.furthest.fails_like(cpu_before.furthest):
         yield f"the program seems to demand a GPU; on the CPU it stops with {cpu.furthest.cause}"
     if cpu.faults and cpu_before.faults and cuda.run.passed and not cpu.runner.options.needs_gpu:
-        yield "if the command is meant for a GPU only, say so with --needs-gpu"
+        if cpu_before.needs_gpu:
+            yield "the job uses NCCL, so it is meant to fail on the CPU"
+        else:
+            yield "if the command is meant for a GPU only, say so with --needs-gpu"
     for line in sorted(_caught(cuda.run)):
-        yield f"the program catches a device fault at {line.path.name}:{line.number}, and goes on"
+        position = place_of(line, cuda.change).position
+        yield f"the program catches a device fault at {line.path.name}:{position}, and goes on"
+    if outside := sorted({path for run in runs for path in run.seen.written_outside}):
+        yield f"the command wrote outside the copy, to {some(map(os.path.relpath, outside))}"
     if cuda.runner.options.max_steps and not any(run.seen.cut_a_loader for run in runs):
         is_native = cuda.run.native and cuda.run.native.programs
         why = "it cuts only Python's loaders" if is_native else "the command used no DataLoader"

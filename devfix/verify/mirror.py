@@ -7,25 +7,25 @@ a link, so `../data` means what it did. The observer replaces a link before a wr
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from codemods.source.languages import is_cpp
+from codemods.source.languages import is_cpp, is_notebook
 from devfix.errors import CannotVerify
 from devfix.observer.links import detach, is_inside, unfold
 from devfix.verify import builds
 from devfix.verify.change import Change
 from devfix.verify.git_config import is_git_config, without_credentials
+from devfix.verify.results.files import Stamp, stamps_under
 from devfix.workspace import Workspace
 
 _MAX_FILE_BYTES = 1 << 20
 _MAX_TOTAL_BYTES = 64 << 20
 _MAX_PRODUCT_BYTES = 256 << 20
 _MAX_FOLDER_FILES = 2_000
-_MAX_WRITTEN_TEXTS = 50
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
-_TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".tsv", ".txt")
 _MAIN = re.compile(rb"\bmain\s*\(")
 
 
@@ -42,10 +42,13 @@ class Mirror:
         self._rebuilds = self.has_cpp_program
         self._code_folders = {str(parent) for file in sources for parent in file.parents}
         self._links_a_data_folder = False
+        self.linked_folders: set[Path] = set()
+        """Those outside the project that its own links lead to."""
+
         self._folders: list[str] = []
         self._links: dict[str, str] = {}
         self._sizes: dict[str, int] = {}
-        self._texts: dict[Path, tuple[int, int] | None] = {}
+        self._results: dict[Path, Stamp] = {}
         for root in self.roots:
             self._scan(str(root), may_be_bulk=True)
         self._copies = self._choose_copies()
@@ -58,7 +61,7 @@ class Mirror:
 
     @property
     def links_to_project_files(self) -> bool:
-        return bool(self._linked) or self._links_a_data_folder
+        return bool(self._linked or self.linked_folders) or self._links_a_data_folder
 
     def _scan(self, folder: str, *, may_be_bulk: bool) -> None:
         try:
@@ -75,8 +78,10 @@ class Mirror:
                 continue
             if entry.is_symlink():
                 target = os.path.realpath(path)
+                self._links[path] = f"{self.folder}{target}"
                 is_own = any(is_inside(target, str(root)) for root in self.roots)
-                self._links[path] = f"{self.folder}{target}" if is_own else target
+                if not is_own and os.path.isdir(target) and not _is_foreign(target):
+                    self.linked_folders.add(Path(target))
             elif entry.is_file() and os.access(path, os.R_OK):
                 self._sizes[path] = entry.stat().st_size
             elif path in self._code_folders:
@@ -135,7 +140,7 @@ class Mirror:
             except FileNotFoundError:  # an editor's or a job's temporary file
                 continue
         self._write(change)
-        self._texts = {path: _stamp(path) for path in self._text_files()}
+        self._results = self._result_stamps()
 
     def _require_same_code(self, change: Change) -> None:
         """Otherwise the change would get the blame, or the credit, for somebody else's edit."""
@@ -150,7 +155,7 @@ class Mirror:
         for step in (*reversed(folder.parents), folder):
             copy = self.copy_of(step)
             if copy.is_symlink():
-                unfold(str(copy))
+                unfold(str(copy), str(self.folder))
             copy.mkdir(exist_ok=True)
 
     def _write(self, change: Change) -> None:
@@ -174,22 +179,28 @@ class Mirror:
         """Text from a run, with the paths of the copy turned into the user's."""
         return text.replace(str(self.folder), "")
 
-    def _text_files(self) -> Iterator[Path]:
-        for root in self.roots:
-            for folder, inner, listed in os.walk(self.copy_of(root)):
-                inner[:] = (name for name in inner if name not in builds.TOOL_FOLDERS)
-                names = (name for name in listed if name not in builds.TOOL_FILES)
-                paths = (Path(folder, name) for name in names if name.endswith(_TEXT_SUFFIXES))
-                yield from (path for path in paths if not path.is_symlink() and path.is_file())
+    def _result_stamps(self) -> dict[Path, Stamp]:
+        # A root is named too, for it may lie in a hidden folder.
+        return stamps_under(self.folder, *map(self.copy_of, self.roots))
 
-    def written_texts(self) -> dict[Path, str]:
-        """The small text files that the run wrote, by the paths that they would have had."""
-        written = sorted(p for p in self._text_files() if _stamp(p) != self._texts.get(p))
-        small = [path for path in written if path.stat().st_size <= _MAX_FILE_BYTES]
-        return {
-            Path(self.restored(str(path))): self.restored(path.read_text("utf-8", "replace"))
-            for path in small[:_MAX_WRITTEN_TEXTS]
-        }
+    def written(self) -> dict[Path, Path]:
+        """The copies that the run wrote, by the paths that they would have had."""
+        stamps = self._result_stamps().items()
+        copies = (path for path, stamp in stamps if stamp != self._results.get(path))
+        return {Path(self.restored(str(path))): path for path in copies}
+
+    def notebook_cells(self, change: Change) -> dict[str, list[tuple[int, str]]]:
+        """As `Watch.cells` has them."""
+        edited = (file.path for file in change.files if is_notebook(file.path.name))
+        return self._original_cells | _cells(edited, change)
+
+    @cached_property
+    def _original_cells(self) -> dict[str, list[tuple[int, str]]]:
+        return _cells(map(Path, filter(is_notebook, self._sources)), Change())
+
+    @property
+    def python_files(self) -> list[Path]:
+        return [Path(path) for path in self._sources if not is_cpp(path)]
 
     def check_linked_files(self) -> None:
         for path, stamp in self._linked.items():
@@ -223,7 +234,16 @@ def remove_tree(path: Path) -> None:
 
 
 def _is_source(path: str) -> bool:
-    return path.endswith(".py") or is_cpp(path)
+    return path.endswith(".py") or is_notebook(path) or is_cpp(path)
+
+
+def _cells(paths: Iterable[Path], change: Change) -> dict[str, list[tuple[int, str]]]:
+    notebooks = ((path, change.notebook(path)) for path in paths)
+    return {
+        str(path): [(cell.line, cell.source) for cell in notebook.cells]
+        for path, notebook in notebooks
+        if notebook
+    }
 
 
 def _has_main(file: Path) -> bool:
@@ -233,7 +253,7 @@ def _has_main(file: Path) -> bool:
         return False
 
 
-def _stamp(path: Path | str) -> tuple[int, int] | None:
+def _stamp(path: Path | str) -> Stamp | None:
     try:
         status = os.stat(path)
     except OSError:

@@ -1,38 +1,25 @@
-"""Runs the command on versions of the project, each in a fresh copy, and remembers the runs."""
+"""Runs the command on versions of the project, and makes no run whose result is known."""
 
 import os
-import re
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from devfix.errors import CannotVerify
-from devfix.observer import Watch, read_observations
-from devfix.simulator import Settings, read_record, simulated_environment
-from devfix.simulator.bootstrap import WATCH_VARIABLE
-from devfix.simulator.environment import startup_environment
-from devfix.simulator.standin import Session, StandinError
 from devfix.verify.change import Change, Line
-from devfix.verify.mirror import Mirror, remove_tree
-from devfix.verify.reads import unopened
-from devfix.verify.runs import Device, Native, Run, RunOptions
+from devfix.verify.execution import Executor, Order
+from devfix.verify.mirror import remove_tree
+from devfix.verify.runs import Device, Run, RunOptions
 from devfix.workspace import Workspace
 
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/nvgpu", "/dev/dxg", "/dev/kfd")
-_MAX_OUTPUT_BYTES = 8 << 20
-_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.M)
-
-_Key = tuple[Change, Device, bool]  # and whether it keeps going
-_Wait = Callable[[subprocess.Popen[bytes], float], int | None]  # None after the time-out
 
 
 class Runner:
@@ -44,9 +31,8 @@ class Runner:
         self.options = options
         self._workspaces = workspaces
         self._progress = options.progress or (lambda text: None)
-        self._runs: dict[_Key, Run] = {}
-        self._repeats: dict[_Key, list[Run]] = {}
-        self._inspections: dict[Change, Run] = {}
+        self._runs: dict[Order, Run] = {}
+        self._repeats: list[tuple[Run, Run]] = []
         self._versions = {Change(): 0}
         self._original_lines: set[Line] = set()
 
@@ -66,12 +52,12 @@ class Runner:
             signal.signal(each, signal.SIG_DFL)
 
     @cached_property
-    def _mirror(self) -> Mirror:
-        return Mirror(self._scratch / "copy", self._workspaces)
+    def _executor(self) -> Executor:
+        return Executor(self._scratch, self._workspaces, self.options)
 
     @property
     def roots(self) -> list[Path]:
-        return self._mirror.roots
+        return self._executor.roots
 
     @cached_property
     def cuda(self) -> Device:
@@ -80,7 +66,7 @@ class Runner:
         if wanted is Device.SIMULATED or not (wanted or any(map(os.path.exists, _GPU_DRIVERS))):
             return Device.SIMULATED
         self._progress("Looking for a real GPU ... ")
-        probe = self._execute(Change(), Device.REAL, probe=True)
+        probe = self._executor.execute(Order(Change(), Device.REAL, probe=True))
         self._progress("found\n" if probe.seen.has_gpu else "none\n")
         if wanted and probe.seen.has_torch and not probe.seen.has_gpu:
             raise CannotVerify("--cuda real: the command's torch finds no GPU")
@@ -88,232 +74,81 @@ class Runner:
 
     def watch_original(self, lines: Iterable[Line]) -> None:
         """Have the runs of the unchanged project report these lines, even if that repeats them."""
-        if new := set(lines) - self._original_lines:
-            self._original_lines |= new
-            self._runs = {key: run for key, run in self._runs.items() if run.change.files}
+        self._original_lines.update(lines)
 
     def run(self, change: Change, device: Device, *, keep_going: bool = False) -> Run:
         """Only the simulator can keep going, so it then stands in for a real GPU."""
         if keep_going and device is Device.REAL:
             device = Device.SIMULATED
-        key = (change, device, keep_going)
-        if key not in self._runs:
-            self._runs[key] = self._announce(key)
-        return self._runs[key]
+        return self._result_of(Order(change, device, self._watched(change), keep_going))
 
     def inspect(self, change: Change) -> Run:
         """A simulated run that goes past faults, and notes the value of each expression."""
-        if change not in self._inspections:
-            key = (change, Device.SIMULATED, True)
-            self._inspections[change] = self._announce(key, inspects=True)
-        return self._inspections[change]
+        lines = self._watched(change)
+        return self._result_of(Order(change, Device.SIMULATED, lines, True, inspects=True))
 
     def repeat(self, run: Run, *, skew_clock: bool = False) -> Run:
         """Always a new run, so that it also shows what depends on the time of day."""
-        key = (run.change, run.device, run.keep_going)
-        again = self._announce(key, is_repeat=True, skew_clock=skew_clock)
-        self._repeats.setdefault(key, []).append(again)
+        order = Order(run.change, run.device, keep_going=run.keep_going, skew_clock=skew_clock)
+        again = self._announce(order, is_repeat=True)
+        self._repeats.append((run, again))
         return again
 
     def repeats_of(self, run: Run) -> list[Run]:
-        return list(self._repeats.get((run.change, run.device, run.keep_going), ()))
+        pairs = self._repeats_of_version(run.change)
+        mode = run.device, run.keep_going
+        return [again for first, again in pairs if (first.device, first.keep_going) == mode]
 
-    def _announce(
-        self,
-        key: _Key,
-        *,
-        is_repeat: bool = False,
-        skew_clock: bool = False,
-        inspects: bool = False,
-    ) -> Run:
-        change, device, keep_going = key
-        number = self._versions.setdefault(change, len(self._versions))
+    def twin_runs(self, change: Change) -> list[tuple[Run, Run]]:
+        """Each run of this version that passed again, on any device, with its repeat."""
+        return [pair for pair in self._repeats_of_version(change) if pair[1].passed]
+
+    def _repeats_of_version(self, change: Change) -> list[tuple[Run, Run]]:
+        return [(first, again) for first, again in self._repeats if first.change == change]
+
+    def _watched(self, change: Change) -> frozenset[Line]:
+        if not change.files:
+            return frozenset(self._original_lines)
+        added = (each for each in change.edited_lines if not each.is_removed)
+        return frozenset(Line(each.line.path, number) for each in added for number in each.evidence)
+
+    def _result_of(self, order: Order) -> Run:
+        if order not in self._runs:
+            known = (run for made, run in self._runs.items() if _serves(made, run, order))
+            run = next(known, None) or self._announce(order)
+            if (run.change, run.keep_going) != (order.change, order.keep_going):
+                run = replace(run, change=order.change, keep_going=order.keep_going)
+            self._runs[order] = run
+        return self._runs[order]
+
+    def _announce(self, order: Order, *, is_repeat: bool = False) -> Run:
+        number = self._versions.setdefault(order.change, len(self._versions))
         code = {0: "the original code", 1: "the edited code"}.get(number)
-        details = ", going past faults" * keep_going + " and noting values" * inspects
+        details = ", going past faults" * order.keep_going + " and noting values" * order.inspects
         details += ", again" * is_repeat
-        self._progress(
-            f"Running {code or f'version {number} of the edits'} on {device.phrase}{details} ... "
-        )
+        version = code or f"version {number} of the edits"
+        self._progress(f"Running {version} on {order.device.phrase}{details} ... ")
         started = time.monotonic()
-        run = self._execute(
-            change, device, keep_going=keep_going, skew_clock=skew_clock, inspects=inspects
-        )
-        ending = "ran to the end" if keep_going else "passed"
+        try:
+            run = self._executor.execute(order)
+        except KeyboardInterrupt:
+            self._progress("interrupted\n")
+            raise
+        ending = "ran to the end" if order.keep_going else "passed"
         if not run.passed:
             ending = "timed out" if run.status is None else "failed"
         self._progress(f"{ending} ({time.monotonic() - started:.1f} s)\n")
         return run
 
-    @cached_property
-    def _is_shielded(self) -> bool:
-        if can_shield(self._scratch / "trial", self.roots):
-            return True
-        if self._mirror.links_to_project_files:
-            self._progress(
-                "warning: data is linked into the copy, and this system cannot shield "
-                "it from native code or shell commands; Python and torch writes are safe\n"
-            )
+
+def _serves(made: Order, run: Run, wanted: Order) -> bool:
+    """Whether `wanted` would go just as `run` did."""
+    if made.device is not wanted.device or made.keep_going != wanted.keep_going:
         return False
-
-    def _execute(
-        self,
-        change: Change,
-        device: Device,
-        *,
-        keep_going: bool = False,
-        skew_clock: bool = False,
-        inspects: bool = False,
-        probe: bool = False,
-    ) -> Run:
-        mirror, folder = self._mirror, self._scratch / "run"
-        try:
-            remove_tree(folder)
-            (folder / "journal").mkdir(parents=True)
-            mirror.build(change)
-        except OSError as error:
-            raise CannotVerify(f"cannot copy the project: {error}") from None
-        watch = Watch(
-            journal=str(folder / "journal"),
-            mirror=str(mirror.folder),
-            roots=list(map(str, self.roots)),
-            lines=self._watched(change),
-            max_steps=self.options.max_steps,
-            shielded=self._is_shielded,
-            skew_clock=skew_clock,
-            inspects=inspects,
-            probe=probe,
-        )
-        watch.save(str(folder / "watch.json"))
-        settings = _settings(device, keep_going)
-        environment, native = self._environment(folder, settings), None
-        if mirror.has_cpp:
-            status, native = self._supervise_native(folder, environment, settings, change, probe)
-        else:
-            status = self._supervise(folder, environment, _wait)
-        if not self._is_shielded:
-            mirror.check_linked_files()
-        for file in (folder / "record").glob("*.jsonl"):
-            file.write_text(mirror.restored(file.read_text("utf-8")), "utf-8")
-        stdout, stderr = (_read(folder / name) for name in ("stdout", "stderr"))
-        frames = _FRAME.findall(stderr.rpartition("Traceback (most recent call last)")[2])[::-1]
-        own = [Line(Path(mirror.restored(p)), int(n)) for p, n in frames if watch.is_program(p)]
-        stdout, stderr = mirror.restored(stdout), mirror.restored(stderr)
-        record, seen = read_record(folder / "record"), read_observations(folder / "journal")
-        seen.logged = list(map(mirror.restored, seen.logged))
-        seen.uncaught = list(map(mirror.restored, seen.uncaught))
-        written = mirror.written_texts()
-        return Run(
-            change, device, keep_going, status, stdout, stderr, own, written, record, seen, native
-        )
-
-    def _watched(self, change: Change) -> dict[str, list[int]]:
-        added = (each for each in change.edited_lines if not each.is_removed)
-        lines = {Line(each.line.path, number) for each in added for number in each.evidence}
-        watched: dict[str, list[int]] = {}
-        for line in lines if change.files else self._original_lines:
-            watched.setdefault(str(line.path), []).append(line.number)
-        return watched
-
-    def _environment(self, folder: Path, settings: Settings | None) -> dict[str, str]:
-        base = {
-            "PYTHONHASHSEED": "0",
-            "MPLBACKEND": "Agg",  # a window would wait for ever
-            **(os.environ if self.options.environment is None else self.options.environment),
-            "PWD": str(self._mirror.copy_of(Path.cwd())),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONUNBUFFERED": "1",
-            "TORCH_COMPILE_DISABLE": "1",  # compiled code would skip the watched lines
-            WATCH_VARIABLE: str(folder / "watch.json"),
-        }
-        if settings is None:
-            return startup_environment(folder / "record", base)
-        return simulated_environment(settings, folder / "record", base)
-
-    def _supervise_native(
-        self,
-        folder: Path,
-        environment: dict[str, str],
-        settings: Settings | None,
-        change: Change,
-        probe: bool,
-    ) -> tuple[int | None, Native]:
-        def announce(news: str) -> None:
-            self._progress(f"{news} ... ")
-
-        mirror = self._mirror
-        session = Session(
-            folder, settings, environment, watches=True, probes=probe, announce=announce
-        )
-        with session, unopened({path: mirror.copy_of(path) for path in change.cpp_files}) as unread:
-            status = self._supervise(folder, session.environment, session.wait)
-        try:
-            session.write_record(folder / "record")
-        except StandinError as error:
-            self._progress("stopped\n")
-            raise CannotVerify(mirror.restored(str(error)), error.output) from None
-        session.write_journal(folder / "journal")
-        programs = (replace(p, path=Path(mirror.restored(str(p.path)))) for p in session.programs)
-        unavailable = str(session.unavailable) if session.unavailable else None
-        return status, Native(
-            tuple(programs), frozenset(unread), unavailable, mirror.has_cpp_program
-        )
-
-    def _supervise(self, folder: Path, environment: dict[str, str], wait: _Wait) -> int | None:
-        shield = [folder / "shield", *self.roots] if self._is_shielded else []
-        with (
-            open(folder / "stdout", "wb") as stdout,
-            open(folder / "stderr", "wb") as stderr,
-            subprocess.Popen(
-                _supervised(self._mirror.redirected(self.options.command), shield),
-                cwd=environment["PWD"],
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            ) as supervisor,
-        ):
-            assert supervisor.stdin is not None
-            try:
-                return wait(supervisor, self.options.timeout)
-            finally:
-                supervisor.stdin.close()
-                supervisor.wait()
-
-
-def _settings(device: Device, keep_going: bool) -> Settings | None:
-    """None for a real GPU."""
-    if device is Device.REAL:
-        return None
-    return replace(Settings(gpus=0) if device is Device.CPU else Settings(), keep_going=keep_going)
-
-
-def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
-    try:
-        return process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
-
-
-def can_shield(scratch: Path, roots: Sequence[Path]) -> bool:
-    """It takes Linux, and the right to make a mount namespace, which containers often lack."""
-    if sys.platform != "linux" or any(scratch.is_relative_to(root) for root in roots):
+    # Noting values is slow, and could be what made it fail.
+    if made.inspects != wanted.inspects and not (made.inspects and run.passed):
         return False
-    with subprocess.Popen(
-        _supervised("exit 0", [scratch, *roots]), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as trial:
-        return trial.wait() == 0
-
-
-def _supervised(command: str, shield: Sequence[Path]) -> list[str | Path]:
-    # -E keeps the simulator and the observer out of the supervisor itself.
-    return [sys.executable, "-E", "-P", _SUPERVISOR, command, *shield]
-
-
-def _read(path: Path) -> str:
-    """Of a very long output, the end: it holds the results or the error."""
-    with path.open("rb") as file:
-        if path.stat().st_size > _MAX_OUTPUT_BYTES:
-            file.seek(-_MAX_OUTPUT_BYTES, os.SEEK_END)
-            file.readline()
-        return file.read().decode(errors="replace")
+    differing = set(made.change.files).symmetric_difference(wanted.change.files)
+    if not all(file.path in run.unread and file.after is not None for file in differing):
+        return False
+    return all(line.path in run.unread for line in wanted.lines - made.lines)

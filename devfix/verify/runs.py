@@ -4,14 +4,21 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import filterfalse
 from pathlib import Path
 
 from devfix.observer import Observations
 from devfix.simulator import Record
 from devfix.simulator.standin import Program
 from devfix.verify.change import Change, Line
+from devfix.verify.printing import without_colour
+from devfix.verify.results.files import Contents
 
-_EXCEPTION = re.compile(r"^(?:E\s+)?([A-Za-z_][\w.]*(?:Error|Exception|Exit|Iteration)\b.*)", re.M)
+_EXCEPTION = re.compile(
+    r"^(?:E\s+|\[rank\d+\]: )?([A-Za-z_][\w.]*(?:Error|Exception|Exit|Iteration)\b.*)", re.M
+)
+# A launcher's error only says that a rank, a cell or a child has failed.
+_RELAYED = re.compile(r"[\w.]*(?:ChildFailed|CellExecution|CalledProcess|Process(?:Raised|Exited))")
 _FAILED_TEST = re.compile(r"^FAILED \S+::.*", re.M)
 _COMPILER_ERROR = re.compile(r"^\S.*?:\d+:(?:\d+:)? (?:fatal )?error: .*", re.M)
 _LINKER_ERROR = re.compile(r"undefined (?:reference to|symbol:) .*|multiple definition of [^;\n]*")
@@ -44,6 +51,9 @@ class RunOptions:
     progress: Callable[[str], None] | None = None
     """Receives text to show. A line comes in two parts: what starts, and how it ended."""
 
+    status: Callable[[str], None] | None = None
+    """Receives, each second of a run, its time and its last output; and "" when it has ended."""
+
 
 @dataclass(frozen=True)
 class Native:
@@ -70,6 +80,8 @@ class Run:
     record: Record
     seen: Observations
     native: Native | None = None  # None for a project without C++
+    files: Mapping[Path, Contents] = field(default_factory=dict)  # all that it wrote
+    unread: frozenset[Path] = frozenset()  # Python files and notebooks that nothing opened
 
     @property
     def passed(self) -> bool:
@@ -80,9 +92,13 @@ class Run:
         """Why it failed, in one line."""
         if self.status is None:
             return "it timed out"
+        uncaught = [error.strip().partition("\n")[0] for error in self.seen.uncaught[:1]]
+        shown = _EXCEPTION.findall(without_colour(self.stderr))
         errors = (
-            [error.strip().partition("\n")[0] for error in self.seen.uncaught[:1]]
-            or _EXCEPTION.findall(self.stderr)
+            list(filterfalse(_RELAYED.match, uncaught))
+            or list(filterfalse(_RELAYED.match, shown))
+            or uncaught
+            or shown
             or _EXCEPTION.findall(self.stdout)
             or _FAILED_TEST.findall(self.stdout)
             or ([self.build_error] if self.build_error else [])
@@ -90,6 +106,11 @@ class Run:
         last = (self.stderr.strip() or self.stdout.strip()).splitlines()[-1:]
         cause = errors[-1] if errors else ": ".join([f"exit status {self.status}", *last])
         return cause if len(cause) <= _MAX_CAUSE else cause[:_MAX_CAUSE] + "..."
+
+    def fails_like(self, other: "Run") -> bool:
+        """Digits are left out: they may be a time, a process's id or a shifted line."""
+        first, second = ([c for c in run.cause if not c.isdigit()] for run in (self, other))
+        return not self.passed and not other.passed and first == second
 
     @property
     def build_error(self) -> str | None:

@@ -3,12 +3,14 @@
     python supervisor.py COMMAND [SCRATCH ROOT...]
 
 It is a process of its own so that it can adopt orphans, and outlive a devfix that is killed: it
-ends the run when its stdin closes. With ROOTs, whatever the run writes there goes to SCRATCH.
+ends the run when its stdin closes. With ROOTs, whatever the run writes there goes to
+SCRATCH/N/upper, and SCRATCH/N/root is a link to the folder that it stands for.
 """
 
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +21,7 @@ NO_SHIELD = 125
 PR_SET_CHILD_SUBREAPER = 36
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_REC, MS_PRIVATE = 0x4000, 0x40000
+OCTAL = re.compile(rb"\\([0-7]{3})")
 
 
 def libc(function: str, *arguments: object) -> None:
@@ -40,15 +43,25 @@ def shield(scratch: str, roots: list[str]) -> None:
             with open(f"/proc/self/{name}", "w", encoding="ascii") as file:
                 file.write(text)
     libc("mount", None, b"/", None, ctypes.c_ulong(MS_REC | MS_PRIVATE), None)
-    for number, root in enumerate(roots):
-        upper, work = (os.path.join(scratch, f"{name}{number}") for name in ("upper", "work"))
+    # An overlay hides the volumes that are mounted below it, so each gets one of its own.
+    places = {*roots, *(p for p in mount_points() if any(p.startswith(f"{r}/") for r in roots))}
+    lowers = {root: os.open(root, os.O_RDONLY | os.O_DIRECTORY) for root in sorted(places)}
+    for number, (root, lower) in enumerate(lowers.items()):
+        upper, work, link = (f"{scratch}/{number}/{name}" for name in ("upper", "work", "root"))
         os.makedirs(upper)
         os.makedirs(work)
+        os.symlink(root, link)
         # Descriptors stand for the paths, which may hold the commas and colons of this syntax.
-        folders = tuple(os.open(folder, os.O_RDONLY) for folder in (root, upper, work))
+        folders = (lower, os.open(upper, os.O_RDONLY), os.open(work, os.O_RDONLY))
         layers = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d"
         target, flags = os.fsencode(root), ctypes.c_ulong(0)
         libc("mount", b"overlay", target, b"overlay", flags, layers % folders + options)
+
+
+def mount_points() -> Iterator[str]:
+    with open("/proc/self/mountinfo", "rb") as table:
+        for row in table:
+            yield os.fsdecode(OCTAL.sub(lambda code: bytes([int(code[1], 8)]), row.split()[4]))
 
 
 def parents() -> Iterator[tuple[int, int]]:

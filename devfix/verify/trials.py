@@ -4,19 +4,16 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from devfix.simulator import Fault
+from devfix.simulator import Fault, FaultKind
 from devfix.verify.change import Change
-from devfix.verify.faults import distinct
+from devfix.verify.faults import distinct, refusals_in
 from devfix.verify.runner import Runner
 from devfix.verify.runs import Device, Run
 from devfix.verify.verdict import Cell
 
 # A real GPU records nothing, and may refuse what the simulator allows.
-_DEVICE_ERROR = re.compile(
-    r"on the same device|same device as|convert cuda:\d+ device type|invalid device ordinal"
-    r"|Input type \(.*\) and (weight|bias) type \(.*cuda|Input type \(.*cuda.*\) and"
-    r"|device type for generator|should be a 1D CPU|not at the same device"
-)
+_ABOUT_DEVICES = re.compile(r"\b(?:devices?|cpu|cuda(?:nn)?|nccl)\b|_cuda\b", re.IGNORECASE)
+_ABOUT_THE_MACHINE = re.compile(r"out of memory|OutOfMemory|^(?:Import|ModuleNotFound|OS)Error")
 
 
 @dataclass(frozen=True)
@@ -44,18 +41,41 @@ class Trial:
     @cached_property
     def faults(self) -> list[Fault]:
         """Those that make it fail, and all that lie beyond them."""
-        return distinct(self.furthest.record.faults) if self.furthest.keep_going else []
+        passed_by = self.furthest.record.faults if self.furthest.keep_going else ()
+        return distinct([*passed_by, *self._refusals])
+
+    @cached_property
+    def _refusals(self) -> list[Fault]:
+        """Checks of the program's or a library's own, which no run can go past."""
+        found = [] if self.furthest.passed else refusals_in(self.furthest)
+        return found if found and self._fails_only_on_cuda else []
+
+    @property
+    def _fails_only_on_cuda(self) -> bool:
+        cpu = Trial(self.runner, self.change, Device.CPU)
+        return self.device is not Device.CPU and not self.furthest.fails_like(cpu.furthest)
 
     @property
     def has_unseen_fault(self) -> bool:
         """Whether a real GPU reports a device fault that the simulator does not find."""
-        is_candidate = self.device is Device.REAL and not (self.run.passed or self.faults)
-        return is_candidate and _DEVICE_ERROR.search(self.run.cause) is not None
+        if self.device is not Device.REAL or self.run.passed or self.faults:
+            return False
+        cause = self.run.cause
+        is_candidate = _ABOUT_DEVICES.search(cause) and not _ABOUT_THE_MACHINE.search(cause)
+        return bool(is_candidate) and self._fails_only_on_cuda
+
+    @property
+    def needs_gpu(self) -> bool:
+        """Whether it is meant to fail here: the user says so, or the job is one for NCCL."""
+        if self.device is not Device.CPU:
+            return False
+        lacking = (fault for fault in self.faults if fault.kind is FaultKind.NO_SUCH_GPU)
+        return self.runner.options.needs_gpu or any("NCCL" in fault.message for fault in lacking)
 
     @property
     def fails_otherwise(self) -> bool:
         """Whether it would fail even without its device faults."""
-        return not self.furthest.passed and not self.has_unseen_fault
+        return not (self.furthest.passed or self.has_unseen_fault or self._refusals)
 
     @property
     def cell(self) -> Cell:

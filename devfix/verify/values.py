@@ -1,219 +1,227 @@
-"""Compares what two runs computed: their text, and measures of their tensors.
+"""Compares what two runs computed, and says what it could not compare."""
 
-Text is compared line by line. Lines that differ only in their numbers form one series, so that
-the order in which processes print does not matter, and a timing spoils only its own column.
-"""
-
+import json
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from devfix.observer.journal import LAYER_CALLS, OUTPUT
+from devfix.verify.results.files import Contents
 from devfix.verify.runs import Device, Run
+from devfix.verify.series import Cell, Entry, Form, Key, Series, files_of, series_of, unequal
+from devfix.verify.verdict import Compared
 
 # A real GPU rounds differently when an operation moves to it, and convolves in TF32.
 _TOLERANCE = {Device.CPU: 1e-4, Device.SIMULATED: 1e-4, Device.REAL: 1e-3}
-_NEGLIGIBLE = 1e-7
-_PRECISE_DECIMALS = 3  # from here on, the last printed digit may round either way
 _MAX_QUOTE = 100
-
-_NUMBER = re.compile(r"(?:(?<![\w.])-)?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?|-?\b(?:nan|inf)\b")
-_NOT_A_VALUE = re.compile(
-    r"""
-      \x1b\[[\d;?]*[A-Za-z]                                     # colours
-    | ,\s*device='[\w:]+' | ,\s*grad_fn=<\w+>                   # in a printed tensor
-    | (?i:\b(?:cuda|cpu|gpu)\b)(?::\d+)? | ,\ index=\d+(?=\))   # devices
-    | \b(?:CUDA|CPU)(?=\w+Type\{)                               # in a tensor that C++ prints
-    | \b0x[0-9a-f]{6,}\b
-    | \b\d{4}[-/]\d\d[-/]\d\d(?:[T_\ ]\d\d[-:_]\d\d[-:_]\d\d(?:[.,]\d+)?)?
-    | \b\d+:\d\d(?::\d\d)?(?:[.,]\d+)?\b
-    | \b\d[\d.]*\ ?(?:\w+/s(?:ec)?|s/\w+|[nµum]?s|secs?|seconds?|mins?|minutes?|[KMG]i?B)\b
-    | (?<=\.py:)\d+ | (?<=\.py",\ line\ )\d+                    # edits shift line numbers
-    | ,\ \d+\ warnings?\b | [-=_*]{3,}                          # pytest's last line; padding
-    """,
-    re.VERBOSE,
-)
-# Reports about the source, which any edit changes: Python's warnings, and pytest's sections.
-_ABOUT_THE_CODE = re.compile(
-    r"""
-      ^\S.*\.py:\d+:\ \w*Warning:.*\n(?:\ \ .*\n)?
-    | ^[-=]+\ (?:warnings\ summary|slowest\ |tests\ coverage|coverage:).*\n
-      (?:(?!=+\ |\d+\ (?:passed|failed)).*\n)*
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
-# What CMake, Make and Ninja print. An edit changes the compiler's warnings, and -j their order.
-_ABOUT_THE_BUILD = re.compile(
-    r"""
-      ^\[(?:[\ \d]{3}%|\d+/\d+)\]\ (?:Building|Built\ target|Linking|Generating|Re-running)\b.*\n
-    | ^--\ (?:Configuring|Generating)\ done.*\n
-    | ^(?:In\ file\ included|\ +)\ from\ .+:\d+[,:]\n
-    | ^\S.*\.(?:c|h)(?:c|h|pp|xx|u|uh)?:(?:\d+:(?:\d+:)?\ +(?:warning:|note:|required)|\ In\ ).*\n
-      (?:[\ \d]+\ \|.*\n)*
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
+_MIN_QUOTED_SOURCE = 12  # a shorter line of code may turn up in output by chance
 
 
-class _Entry(NamedTuple):
-    text: str
-    numbers: tuple[float, ...]
-    slack: tuple[float, ...]
-
-
-class _Key(NamedTuple):
-    source: str
-    skeleton: str | None  # None for a series of tensors
-
-
-_Series = dict[_Key, list[_Entry]]
-
-
-@dataclass(frozen=True)
-class Difference:
-    source: str
-    before: str | None
-    after: str | None
-    is_text: bool
-
-    def __str__(self) -> str:
-        if not self.is_text:
-            return f"{self.source}: {self.before or 'absent'} became {self.after or 'absent'}"
-        if self.before is None:
-            return f"{self.source} gained `{self.after}`"
-        if self.after is None:
-            return f"{self.source} lost `{self.before}`"
-        return f"in {self.source}, `{self.before}` became `{self.after}`"
-
-
-@dataclass(frozen=True)
+@dataclass
 class Comparison:
-    differences: list[Difference]
-    unstable: list[str]  # where runs of the same code differ as well
+    differences: list[str] = field(default_factory=list)
+    compared: Compared = field(default_factory=Compared)
+    unstable: list[str] = field(default_factory=list)  # lines that differ between any two runs
+    random: list[str] = field(default_factory=list)  # computed values that do
+    unreadable: list[str] = field(default_factory=list)  # files that the edit changed in some way
+    left_out: list[str] = field(default_factory=list)  # all files that were not compared
+
+    @property
+    def wants_a_repeat(self) -> bool:
+        return bool(self.differences or self.unreadable)
 
 
 def compare_values(before: Run, after: Run, repeats: Sequence[tuple[Run, Run]] = ()) -> Comparison:
     """What differs within one of the `repeats`, two runs of the same code, does not count."""
-    tolerance = _TOLERANCE[after.device]
-    old, new = _series(before), _series(after)
-    pairs = [(_series(first), _series(second)) for first, second in repeats]
-    is_random = any(
-        any(_unequal(entries, second.get(key, []), tolerance))
-        for first, second in pairs
-        for key, entries in first.items()
-        if key.skeleton is None
-    )
-    differences, unstable = [], []
-    for key, entries in old.items():
-        if key.skeleton is None and key not in new:
-            continue  # a class was renamed or wrapped; a kind of line that is new is no harm either
-        cells = list(_unequal(entries, new.get(key, []), tolerance))
+    return _Comparer(before, after, repeats).compare()
+
+
+class _Comparer:
+    def __init__(self, before: Run, after: Run, repeats: Sequence[tuple[Run, Run]]) -> None:
+        self.before, self.after, self.repeats = before, after, repeats
+        self.tolerance = _TOLERANCE[after.device]
+        self.found = Comparison()
+        self.changed_files: set[str] = set()
+
+    def compare(self) -> Comparison:
+        files = sum(1 for _ in self._comparable_files())
+        old, new = self._series(self.before), self._series(self.after)
+        rows = dict.fromkeys(Form, 0)
+        for key in old:
+            compared = self._compare_series(key, old, new)
+            rows[key.form] += 0 if key.source in self.changed_files else compared
+        self.found.compared = Compared(rows[Form.TENSOR], rows[Form.TEXT], files)
+        return self.found
+
+    def _series(self, run: Run) -> Series:
+        return series_of(run, self.changed_files, self.tolerance)
+
+    def _comparable_files(self) -> Iterator[str]:
+        old, new, found = files_of(self.before), files_of(self.after), self.found
+        again = [(files_of(first), files_of(second)) for first, second in self.repeats]
+        for name, versions in old.items():
+            ours, theirs = _digests(versions), _digests(new.get(name))
+            twice = [(_digests(a.get(name)), _digests(b.get(name))) for a, b in again]
+            if ours == theirs:
+                yield name
+            elif len(theirs) < len(ours) and all(len(a) == len(b) for a, b in twice):
+                found.differences.append(f"{name} is no longer written")
+            elif theirs and all(each.text is not None for each in (*versions, *new[name])):
+                self.changed_files.add(name)
+                yield name
+            else:
+                found.left_out.append(name)
+                found.unreadable += [name] if all(a == b for a, b in twice) else []
+
+    @cached_property
+    def _repeated(self) -> list[tuple[Series, Series]]:
+        return [(self._series(first), self._series(second)) for first, second in self.repeats]
+
+    @cached_property
+    def _is_random(self) -> bool:
+        """Whether the program computes other values each time, and does not just print timings."""
+        return any(first.seen.seeds != second.seen.seeds for first, second in self.repeats) or any(
+            any(unequal(key, entries, second.get(key, []), self.tolerance))
+            for first, second in self._repeated
+            for key, entries in first.items()
+            if key.form is Form.TENSOR
+        )
+
+    def _compare_series(self, key: Key, old: Series, new: Series) -> int:
+        """Returns the number of rows that were compared in full."""
+        if key not in new and key.form is Form.COUNT:
+            return 0  # its tensors are missed, or a kill lost it
+        if key not in new and key.form is Form.TENSOR and key.source.startswith(OUTPUT):
+            others = (rows for k, rows in new.items() if k.form is Form.TENSOR and k not in old)
+            if any(not any(unequal(key, old[key], rows, self.tolerance)) for rows in others):
+                return len(old[key])  # a class was renamed or wrapped
+            if self._runs_as_many_layers:
+                return 0
+        first, second, cells = self._aligned(key, old[key], new.get(key, []))
+        if key.form is Form.TEXT:
+            cells = [cell for cell in cells if not self._shows_the_edit(cell, first, second)]
         if not cells:
-            continue
-        noise = [c for a, b in pairs for c in _unequal(a.get(key, []), b.get(key, []), tolerance)]
-        if is_random and key.skeleton is not None:
-            # A label or a coarse figure, such as an accuracy, can repeat by chance.
-            cells = [(r, c) for r, c in cells if c is not None and entries[r].slack[c]]
-        row = _first_stable_row(cells, noise, is_text=key.skeleton is not None)
-        if row is None:
-            line = _quote(entries[0].text, 0)
-            unstable.append(key.source if key.skeleton is None else f"`{line}`")
+            return len(first)
+        doubtful = {row for row, _ in cells}
+        row = self._first_stable_row(key, first, cells)
+        if row is not None:
+            was, now = (next(iter(each[row:]), None) for each in (first, second))
+            self.found.differences.append(_difference(key, was, now, _successors(key, old, new)))
+        elif key.form is not Form.TEXT:
+            self.found.random.append(key.source)
         else:
-            differences.append(_difference(key, row, old, new))
-    return Comparison(differences, list(dict.fromkeys(unstable)))
+            listed = self.found.random if self._is_random else self.found.unstable
+            listed.append(f"`{_quote(first[0].text, 0)}`")
+        return len(set(range(len(first))) - doubtful)
+
+    @property
+    def _runs_as_many_layers(self) -> bool:
+        old, new = self.before.seen.counts, self.after.seen.counts
+        return LAYER_CALLS in new and new[LAYER_CALLS] >= old[LAYER_CALLS]
+
+    def _aligned(
+        self, key: Key, first: list[Entry], second: list[Entry]
+    ) -> tuple[list[Entry], list[Entry], list[Cell]]:
+        """Several processes print in any order."""
+        orders = [(first, second)]
+        if key.form is Form.TEXT and self.before.seen.processes > 1:
+            orders.append((sorted(first, key=_numbers), sorted(second, key=_numbers)))
+        found = ((a, b, list(unequal(key, a, b, self.tolerance))) for a, b in orders)
+        return min(found, key=lambda each: len(each[2]))
+
+    def _shows_the_edit(self, cell: Cell, first: list[Entry], second: list[Entry]) -> bool:
+        """Whether the line differs by quoting edited code, or by a line number that has shifted."""
+        row, column = cell
+        text = (first[row] if row < len(first) else second[row]).text
+        if any(code in text for code in self._edited_code):
+            return True
+        if column is None or text in self._messages:
+            return False
+        was, now = first[row].numbers[column], second[row].numbers[column]
+        files = self.after.change.files if now.is_integer() else ()
+        names = [re.escape(f.path.stem) for f in files if f.original_line(int(now)) == was]
+        position = rf"\b(?:{'|'.join(names)}|__main__|line|lineno)\b\S{{0,40}} ?\b{was:.0f}\b"
+        # A log's format may put the number beside the message in any way.
+        return bool(names) and (
+            re.search(position, text, re.I) is not None
+            or any(message in text for message in self._messages)
+        )
+
+    @cached_property
+    def _messages(self) -> set[str]:
+        return {line.strip() for each in self.before.seen.logged for line in each.split("\n")} - {
+            ""
+        }
+
+    @cached_property
+    def _edited_code(self) -> set[str]:
+        """As it is, and as a notebook's JSON has it."""
+        lines = (line for file in self.after.change.files for line in file.changed_texts)
+        long = [line for line in lines if len(line) >= _MIN_QUOTED_SOURCE]
+        return {*long, *(json.dumps(line)[1:-1] for line in long)}
+
+    def _first_stable_row(self, key: Key, entries: list[Entry], cells: list[Cell]) -> int | None:
+        pairs = self._repeated
+        noise = [c for a, b in pairs for c in self._aligned(key, a.get(key, []), b.get(key, []))[2]]
+        if key.form is not Form.TEXT:  # once a computation has strayed, all that follows is suspect
+            start = min((row for row, _ in noise), default=math.inf)
+            is_chance = self._is_random and key.form is not Form.TENSOR
+            return None if is_chance else next((row for row, _ in cells if row < start), None)
+        if self._is_random:  # a label or a coarse figure, such as an accuracy, can repeat by chance
+            cells = [(r, c) for r, c in cells if c is not None and entries[r].slack[c]]
+        # If the number of such lines varies, their rows do not even correspond.
+        columns = {column for _, column in noise}
+        return next((row for row, column in cells if columns.isdisjoint((column, None))), None)
 
 
-def _unequal(
-    first: Sequence[_Entry], second: Sequence[_Entry], tolerance: float
-) -> Iterator[tuple[int, int | None]]:
-    """Rows and columns. The column is None where a row is missing, or of another shape."""
-    for row, (a, b) in enumerate(zip_longest(first, second)):
-        if a is None or b is None or (not a.slack and a.text != b.text and a.numbers):
-            yield row, None
-            continue
-        for column, (x, y, slack) in enumerate(zip_longest(a.numbers, b.numbers, a.slack)):
-            margin = max(slack or 0.0, _NEGLIGIBLE)
-            is_count = slack == 0 and x.is_integer() and y.is_integer()
-            is_close = math.isclose(x, y, rel_tol=0 if is_count else tolerance, abs_tol=margin)
-            if not is_close and not (math.isnan(x) and math.isnan(y)):
-                yield row, column
+def _digests(versions: Sequence[Contents] | None) -> list[str]:
+    return [each.digest for each in versions or ()]
 
 
-def _first_stable_row(
-    cells: Sequence[tuple[int, int | None]],
-    noise: Sequence[tuple[int, int | None]],
-    *,
-    is_text: bool,
-) -> int | None:
-    columns = {column for _, column in noise}
-    if is_text:  # if the number of such lines varies, their rows do not even correspond
-        stable = (row for row, column in cells if columns.isdisjoint((column, None)))
-    else:  # once a computation has strayed, all that follows is suspect
-        start = min((row for row, _ in noise), default=math.inf)
-        stable = (row for row, _ in cells if row < start)
-    return next(stable, None)
+def _numbers(entry: Entry) -> tuple[float, ...]:
+    return entry.numbers
 
 
-def _difference(key: _Key, row: int, old: _Series, new: _Series) -> Difference:
-    before, after = (next(iter(each.get(key, [])[row:]), None) for each in (old, new))
-    if key.skeleton is None:
-        first, second = (entry and entry.text for entry in (before, after))
-        if before and after and first == second:
-            first, second = _described(before, after)
-        return Difference(key.source, first, second, is_text=False)
-    if after is None:  # its words have changed, so show the likeliest successor
-        novel = [k for k in new if k.source == key.source and k not in old and k.skeleton]
-        start = key.skeleton[:4]
-        after = next((new[k][0] for k in novel if (k.skeleton or "").startswith(start)), None)
+def _successors(key: Key, old: Series, new: Series) -> Iterator[Entry]:
+    """New kinds of line that begin like this one."""
+    for other, entries in new.items():
+        if other[:2] == key[:2] and other not in old and other.name.startswith(key.name[:4]):
+            yield entries[0]
+
+
+def _difference(
+    key: Key, before: Entry | None, after: Entry | None, successors: Iterator[Entry]
+) -> str:
+    if key.form is Form.TEXT:
+        return _other_line(key.source, before, after or next(successors, None))
+    if key.form is Form.COUNT and before and after:
+        return f"{key.source}: {before.numbers[0]:.0f} in all became {after.numbers[0]:.0f}"
+    first, second = (entry.text if entry else "absent" for entry in (before, after))
+    if before and after and first == second:
+        first, second = f"a {first}", "one with other values"
+        if key.form is Form.TENSOR and _magnitude(before) != _magnitude(after):
+            first, second = f"a mean magnitude of {_magnitude(before)}", _magnitude(after)
+    where = f"`{key.name}` in {key.source}" if key.name else key.source
+    return f"{where}: {first} became {second}"
+
+
+def _magnitude(tensor: Entry) -> str:
+    return f"{tensor.numbers[0] - tensor.numbers[1]:.6g}"
+
+
+def _other_line(source: str, before: Entry | None, after: Entry | None) -> str:
     texts = [entry.text for entry in (before, after) if entry]
     columns = enumerate(zip(*texts, strict=False))
     parting = next((index for index, letters in columns if len(set(letters)) > 1), 0)
-    skip = max(parting - _MAX_QUOTE // 2, 0)
-    first, second = (entry and _quote(entry.text, skip) for entry in (before, after))
-    return Difference(key.source, first, second, is_text=True)
-
-
-def _described(before: _Entry, after: _Entry) -> tuple[str, str]:
-    first, second = (f"{each.numbers[0] - each.numbers[1]:.6g}" for each in (before, after))
-    if first == second:
-        return f"a {before.text}", "one with other values"
-    return f"a mean magnitude of {first}", second
+    first, *second = (_quote(text, max(parting - _MAX_QUOTE // 2, 0)) for text in texts)
+    if second:
+        return f"in {source}, `{first}` became `{second[0]}`"
+    return f"{source} {'lost' if before else 'gained'} `{first}`"
 
 
 def _quote(text: str, skip: int) -> str:
     skip *= len(text) > _MAX_QUOTE
     end = skip + _MAX_QUOTE
     return "..." * bool(skip) + text[skip:end] + "..." * (len(text) > end)
-
-
-def _series(run: Run) -> _Series:
-    output = _ABOUT_THE_BUILD.sub("", run.stdout) if run.native else run.stdout
-    texts = {
-        "the output": _ABOUT_THE_CODE.sub("", output),
-        "the log": "\n".join(run.seen.logged),
-    }
-    texts |= {os.path.relpath(path): text for path, text in run.written.items()}
-    series: _Series = {}
-    for source, text in texts.items():
-        for line in text.split("\n"):
-            shown = line.rstrip("\r").rpartition("\r")[2].strip()  # a progress bar's last state
-            cleaned = _NOT_A_VALUE.sub("", shown)
-            numbers = _NUMBER.findall(cleaned)
-            skeleton = "".join(_NUMBER.sub("\0", cleaned).split())
-            if skeleton:
-                entry = _Entry(shown, tuple(map(float, numbers)), tuple(map(_slack, numbers)))
-                series.setdefault(_Key(source, skeleton), []).append(entry)
-    for source, tensors in run.seen.tensors.items():
-        series[_Key(source, None)] = [_Entry(form, tuple(values), ()) for form, values in tensors]
-    return series
-
-
-def _slack(number: str) -> float:
-    mantissa, _, exponent = number.lower().partition("e")
-    decimals = len(mantissa.partition(".")[2])
-    if decimals < _PRECISE_DECIMALS:
-        return 0.0
-    return float(f"1.01e{int(exponent or 0) - decimals}")

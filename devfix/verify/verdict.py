@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from codemods.source.languages import is_cpp
 from devfix.simulator import Fault
@@ -11,7 +12,7 @@ from devfix.verify.runs import Device, RunOptions
 
 class Status(StrEnum):
     VERIFIED = "verified"
-    PARTLY_VERIFIED = "partly-verified"  # some edited lines never ran
+    PARTLY_VERIFIED = "partly-verified"  # some edited lines never ran, or see `gaps`
     NOT_EXERCISED = "not-exercised"  # none of them did
     NO_EDITS = "no-edits"
     REJECTED = "rejected"
@@ -21,6 +22,7 @@ class Kind(StrEnum):
     NEW_FAILURE = "new-failure"
     NEW_FAULT = "new-fault"
     FAULT_REMAINS = "fault-remains"
+    FAULT_HIDDEN = "fault-hidden"
     VALUES_CHANGED = "values-changed"
     STAYS_ON_CPU = "stays-on-cpu"
     KEYS_CHANGED = "state-dict-changed"
@@ -32,8 +34,34 @@ class Place:
     """A line, with its text: the file on disk may hold another version."""
 
     path: Path  # absolute
-    line: int
+    line: int  # of a notebook, in all of its code
     text: str
+    in_notebook: "InNotebook | None" = None
+
+    @property
+    def position(self) -> str:
+        """What follows the path in a message."""
+        where = self.in_notebook
+        return f"cell {where.cell}:{where.cell_line}" if where else str(self.line)
+
+
+class InNotebook(NamedTuple):
+    cell: int
+    cell_line: int
+    line: int  # of the JSON
+
+
+@dataclass(frozen=True)
+class Compared:
+    """How much, on one device."""
+
+    tensors: int = 0
+    lines: int = 0
+    files: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.tensors + self.lines + self.files
 
 
 @dataclass(frozen=True)
@@ -86,6 +114,9 @@ class Verdict:
     has_edits: bool
     warnings: tuple[str, ...]
     never_compiled: tuple[Path, ...] = ()  # those of `untraceable` that are C++, and went unread
+    compared: Compared = Compared()  # on the device where it was most
+    files_not_compared: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()  # why the values say too little to call the edits verified
 
     @property
     def is_rejected(self) -> bool:
@@ -106,4 +137,5 @@ class Verdict:
         no_line_ran = len(self.never_ran) == self.edited_lines and not self.compiled
         if no_line_ran and (self.never_ran or self.never_compiled):
             return Status.NOT_EXERCISED
-        return Status.PARTLY_VERIFIED if self.never_ran or self.untraceable else Status.VERIFIED
+        is_partial = self.never_ran or self.untraceable or self.gaps
+        return Status.PARTLY_VERIFIED if is_partial else Status.VERIFIED

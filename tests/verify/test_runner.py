@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from devfix.errors import CannotVerify
-from devfix.verify import Change, Device, Runner, RunOptions, runner
+from devfix.verify import Change, Device, Runner, RunOptions, execution
 from devfix.verify.change import FileEdit
 from devfix.workspace import discover
 from tests.support import cases, write_tree
@@ -32,12 +32,12 @@ def snapshot(folder):
 
 @pytest.fixture
 def unshielded(monkeypatch):
-    monkeypatch.setattr(runner, "can_shield", lambda *_: False)
+    monkeypatch.setattr(execution, "can_shield", lambda *_: False)
 
 
 @pytest.fixture
 def shielded(project, tmp_path):
-    if not runner.can_shield(tmp_path / "trial", [project]):
+    if not execution.can_shield(tmp_path / "trial", [project]):
         pytest.skip("needs the right to make a mount namespace")
 
 
