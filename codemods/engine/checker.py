@@ -42,9 +42,7 @@ class Checker:
         self._targets = set(targets)
         self._selection = selection
         self._options = options
-        self._failing = (
-            {site.path for f in observed.failures for site in f.stack} if observed else set()
-        )
+        self._failing = {site.path for site in observed.failing_calls} if observed else set()
         self._survey = Survey(project, options.workers, options.progress, observed)
         self._errors: dict[str, str] = {}
         self._cpp_found: list[Finding] | None = None  # until a C++ file is edited

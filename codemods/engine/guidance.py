@@ -32,8 +32,14 @@ def _sites(finding: Finding) -> list[Site]:
 
 def combined(read: Sequence[Finding], guided: Sequence[Finding], run: Observed) -> list[Finding]:
     """A guided finding rests on one run, so it counts only if that run failed over it."""
-    fixes = {each.fix for each in guided if each.fix and _is_confirmed(each, run)}
-    backed = [each for each in guided if each.fix in fixes or _is_confirmed(each, run)]
+
+    def is_backed(finding: Finding) -> bool:
+        # The line that fails for want of a GPU is seldom the one that names it.
+        is_portability = finding.category is Category.PORTABILITY
+        return bool(run.gpu_requests) if is_portability else _is_confirmed(finding, run)
+
+    fixes = {each.fix for each in guided if each.fix and is_backed(each)}
+    backed = [each for each in guided if each.fix in fixes or is_backed(each)]
     fixable = {(each.rule, each.site) for each in backed if each.fix}
     kept = [each for each in read if each.fix or (each.rule, each.site) not in fixable]
     known = {(each.rule, each.site, each.subject) for each in kept if each.fix}

@@ -25,6 +25,7 @@ class CudaSite:
     source: Source
     node: ast.expr
     visits: list[CudaUse]  # the unguarded ones
+    has_failed: bool = False  # in a run without a GPU, whatever seems to guard it
 
     @property
     def site(self) -> Site:
@@ -77,7 +78,10 @@ class CudaSite:
     @property
     def is_deliberate(self) -> bool:
         """Whether the code around it says that a GPU is meant, other than by a plain test."""
-        return any(_is_guard(self, node) for node in self.source.ancestors(self.node))
+        around = list(self.source.ancestors(self.node))
+        if self.has_failed:  # so only a handler can protect it
+            around = [node for node in around if isinstance(node, ast.Try)]
+        return any(_is_guard(self, node) for node in around)
 
 
 def _is_guard(site: CudaSite, node: ast.AST) -> bool:

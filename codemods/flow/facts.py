@@ -230,3 +230,5 @@ class Facts:
         for name, found in vars(other).items():
             if found:
                 getattr(self, name).extend(found)
+
+    lacked_a_gpu: list[Site] = field(default_factory=list)  # what failed in a run without one

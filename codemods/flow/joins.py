@@ -176,6 +176,7 @@ def _join_devices(run: Run, a: Device, b: Device) -> Device:
         maybe_mps=a.maybe_mps or b.maybe_mps,
         proven=a.proven and b.proven,
         is_given=a.is_given or b.is_given,
+        choices=(*a.spelt_at, *b.spelt_at),
     )
 
 

@@ -38,6 +38,11 @@ class Device(Value):
     is_held: bool = False  # of a tensor that such a caller's object keeps, maybe on the CPU
     use: CudaUse | None = None
     waypoints: tuple[Waypoint, ...] = ()  # read from a CPU tensor, so it would follow that one
+    choices: tuple[Site, ...] = ()  # the spellings of CUDA that it was chosen among
+
+    @property
+    def spelt_at(self) -> tuple[Site, ...]:
+        return (self.use.site,) if self.use else self.choices[:_MAX_CHOICES]
 
     @property
     def is_cpu(self) -> bool:
@@ -53,6 +58,7 @@ class Device(Value):
         return DeviceKind.FOLLOWED if self.is_given else self.kind
 
 
+_MAX_CHOICES = 4
 _CPU, _UNKNOWN = DeviceKind.CPU, DeviceKind.UNKNOWN  # an enum's members are slow to look up
 CPU_DEVICE = Device(terms.CPU, DeviceKind.CPU)
 UNKNOWN_DEVICE = Device(Special.UNKNOWN, DeviceKind.UNKNOWN, proven=False)
@@ -90,6 +96,7 @@ def choose(flag: Flag, taken: Device, otherwise: Device) -> Device:
         maybe_mps=taken.maybe_mps or otherwise.maybe_mps,
         proven=taken.proven and otherwise.proven,
         is_given=taken.is_given,
+        choices=() if flag.depends_on >= HAS_CUDA else taken.spelt_at,
     )
 
 

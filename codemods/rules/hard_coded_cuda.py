@@ -37,7 +37,7 @@ def check(context: Context) -> Iterator[Finding]:
             yield _finding(site, *attempt("Use `.to`, which takes any device", edits))
     fixed = [site for site in reported if not site.takes_a_device]
     named = group_by((s for s in sites if not s.takes_a_device), lambda site: site.site.path)
-    choices = group_by(context.facts.device_choices, lambda choice: choice.site.path)
+    choices = group_by(_sound_choices(context), lambda choice: choice.site.path)
     for group, files in _by_program(context, fixed):
         members, paths = set(group), sorted(files)
         staying = [site for path in paths for site in named.get(path, []) if site not in members]
@@ -48,11 +48,20 @@ def check(context: Context) -> Iterator[Finding]:
             yield _finding(site, fix, advice, conversion.related)
 
 
+def _sound_choices(context: Context) -> list[DeviceChoice]:
+    """A choice that failed in a run without a GPU is none for the rest to follow."""
+    choices, failed = context.facts.device_choices, set(context.facts.lacked_a_gpu)
+    unsound = {choice.term for choice in choices if choice.site in failed}
+    return [choice for choice in choices if choice.term not in unsound]
+
+
 def _sites(context: Context) -> Iterator[CudaSite]:
-    unguarded = (use for use in context.facts.cuda_uses if not use.guarded)
+    failed = set(context.facts.lacked_a_gpu)
+    unguarded = (use for use in context.facts.cuda_uses if use.site in failed or not use.guarded)
     for site, visits in sorted(group_by(unguarded, lambda use: use.site).items()):
-        if any(visit.placed_by for visit in visits) and (node := context.node(site, ast.expr)):
-            yield CudaSite(context.project, context.source(site), node, visits)
+        is_used = site in failed or any(visit.placed_by for visit in visits)
+        if is_used and (node := context.node(site, ast.expr)):
+            yield CudaSite(context.project, context.source(site), node, visits, site in failed)
 
 
 def _by_program(context: Context, sites: list[CudaSite]) -> list[tuple[list[CudaSite], set[str]]]:

@@ -28,7 +28,9 @@ _COPIES_ITS_STATE = re.compile(
 def check(context: Context) -> Iterator[Finding]:
     for site, visits in group_by(context.facts.checkpoints, lambda each: each.site).items():
         deciding = [visit for visit in visits if visit.has_caller] or visits
-        if all(visit.is_safe_here for visit in deciding) or is_test(context.project, site):
+        has_failed = site in context.facts.lacked_a_gpu
+        is_safe = not has_failed and all(visit.is_safe_here for visit in deciding)
+        if is_safe or is_test(context.project, site):
             continue
         source, call = context.source(site), context.node(site, ast.Call)
         if call is None or context.programs.requires_cuda(site.path):
@@ -40,7 +42,7 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         uses = list(_uses(source, call, set()))
         loads = [use for use in uses if _state_loader(source, use)]
-        if not loads and not _is_named_like_a_checkpoint(source, call):
+        if not (loads or has_failed or _is_named_like_a_checkpoint(source, call)):
             continue
         only_state = all(_is_indifferent(context, source, use) for use in uses)
         edits = partial(_map, context.project, source, call, always=only_state and bool(loads))

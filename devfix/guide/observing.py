@@ -1,5 +1,6 @@
-"""Runs one version of a project on simulated CUDA, and puts what it saw in the library's terms."""
+"""Runs one version of a project, and puts what the runs saw in the library's terms."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 from codemods import Project, Rewrite, Site
 from codemods.analysis.observed import Failure, Kind, Observed, Role, Seen, Sighting, SourceLine
 from devfix.simulator import Fault, FaultKind, Location
-from devfix.verify import Change, Device, Runner
+from devfix.verify import Change, Device, Runner, Trial
 from devfix.verify.change import FileEdit
 from devfix.workspace import Workspace
 
 _MENDED_BY_A_MOVE = (FaultKind.MIXED_DEVICES, FaultKind.NEEDS_CPU)
+_ASKS_FOR_A_GPU = re.compile(
+    r"(?:\s-[\w-]*|[\s=]|\s[\w.]+_)(?:cuda|gpu|accel)(?![\w/-]*\.\w)", re.I
+)
 
 
 def observe(
@@ -20,14 +24,32 @@ def observe(
     """A `codemods.Observe`, given its first two arguments."""
     edits = (FileEdit(workspace.root / each.path, each.before, each.after) for each in rewrites)
     change = Change(tuple(sorted(edits, key=lambda edit: edit.path)))
-    plain = runner.run(change, Device.SIMULATED)
-    # A program may catch a fault on purpose, and only Python's values can be noted.
-    if plain.passed or all(fault.is_native for fault in plain.record.faults):
-        return None
-    run = runner.inspect(change)
+    runner.watch_original(change.evidence(of_removed=True))
     terms = Terms(workspace.root, project.python_paths)
-    failures = list(terms.failures(run.record.faults))
-    return Observed(terms.sightings(run.seen.sightings), failures) if failures else None
+    plain = runner.run(change, Device.SIMULATED)
+    failures, sightings = [], []
+    # A program may catch a fault on purpose, and only Python's values can be noted.
+    in_python = plain.seen.refusals or not all(fault.is_native for fault in plain.record.faults)
+    if not plain.passed and in_python:
+        run = runner.inspect(change)
+        refusals = Trial(runner, change, Device.SIMULATED).refusals if run.seen.refusals else []
+        failures = list(terms.failures([*run.record.faults, *refusals]))
+        sightings = list(terms.sightings(run.seen.sightings))
+    is_worth_a_run = plain.status is not None and plain.seen.has_torch
+    requests = list(
+        terms.gpu_requests(_faults_on_the_cpu(runner, change) if is_worth_a_run else ())
+    )
+    return Observed(sightings, failures, requests) if failures or requests else None
+
+
+def _faults_on_the_cpu(runner: Runner, change: Change) -> list[Fault]:
+    """None for a command that is meant for a GPU: the code is not to blame for obeying it."""
+    if runner.options.needs_gpu or _ASKS_FOR_A_GPU.search(runner.options.command):
+        return []
+    original = Trial(runner, Change(), Device.CPU)
+    if not original.faults or original.needs_gpu:
+        return []
+    return Trial(runner, change, Device.CPU).faults
 
 
 class Terms:
@@ -48,6 +70,11 @@ class Terms:
                     needs_cpu=fault.kind is FaultKind.NEEDS_CPU,
                     cpu_origins=origins if len(origins) == len(roots) else (),
                 )
+
+    def gpu_requests(self, faults: Iterable[Fault]) -> Iterator[Site]:
+        for fault in faults:
+            if fault.kind is FaultKind.NO_SUCH_GPU:
+                yield from self._sites(fault.stack)[:1]
 
     def sightings(self, entries: Iterable[Sequence[Any]]) -> Iterator[Sighting]:
         for role, file, span, caller, description in entries:

@@ -18,6 +18,7 @@ class Drift:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    randomness: str | None = None  # a gap too, which is told once
     compared: Compared = field(default_factory=Compared)
     files_not_compared: list[str] = field(default_factory=list)
 
@@ -39,7 +40,7 @@ def drift(runner: Runner, before: Run, after: Run) -> Drift:
             + comparison.unstable[0]
         )
     if comparison.random:
-        found.gaps.append(
+        found.randomness = (
             f"results vary from run to run, so {comparison.random[0]} could not be compared "
             "(a fixed seed may help)"
         )

@@ -137,6 +137,11 @@ class Change:
     def edited_lines(self) -> list[EditedLine]:
         return [line for file in self.files for line in file.edited_lines]
 
+    def evidence(self, *, of_removed: bool) -> frozenset[Line]:
+        """The lines to look out for: in the original code, or else in the edited code."""
+        edited = (each for each in self.edited_lines if each.is_removed is of_removed)
+        return frozenset(Line(each.line.path, n) for each in edited for n in each.evidence)
+
     @property
     def untraceable(self) -> list[Path]:
         """The edited files of which no run can tell whether their lines ran."""

@@ -44,6 +44,7 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
         drifts.append(_against_the_cpu(pairs[0][0].run, edited_runs[1]))
     compared = max((each.compared for each in drifts), key=lambda c: c.total, default=Compared())
     gaps = [gap for each in drifts for gap in each.gaps]
+    gaps += [each.randomness for each in drifts if each.randomness][-1:]
     if change.files and not compared.total and not gaps:
         why = "the command shows no result" if compared_on else "the original never ran to its end"
         gaps.append(f"{why}, so no values were compared")
@@ -78,8 +79,7 @@ def problems_on(
 
 
 def _prepare(runner: Runner, change: Change) -> None:
-    removed = (each for each in change.edited_lines if each.is_removed)
-    runner.watch_original(Line(each.line.path, n) for each in removed for n in each.evidence)
+    runner.watch_original(change.evidence(of_removed=True))
     require_a_baseline(runner)
 
 

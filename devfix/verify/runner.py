@@ -107,10 +107,9 @@ class Runner:
         return [(first, again) for first, again in self._repeats if first.change == change]
 
     def _watched(self, change: Change) -> frozenset[Line]:
-        if not change.files:
-            return frozenset(self._original_lines)
-        added = (each for each in change.edited_lines if not each.is_removed)
-        return frozenset(Line(each.line.path, number) for each in added for number in each.evidence)
+        return (
+            change.evidence(of_removed=False) if change.files else frozenset(self._original_lines)
+        )
 
     def _result_of(self, order: Order) -> Run:
         if order not in self._runs:
@@ -146,7 +145,8 @@ def _serves(made: Order, run: Run, wanted: Order) -> bool:
     if made.device is not wanted.device or made.keep_going != wanted.keep_going:
         return False
     # Noting values is slow, and could be what made it fail.
-    if made.inspects != wanted.inspects and not (made.inspects and run.passed):
+    is_whole = run.passed or bool(run.seen.refusals)
+    if made.inspects != wanted.inspects and not (made.inspects and is_whole):
         return False
     differing = set(made.change.files).symmetric_difference(wanted.change.files)
     if not all(file.path in run.unread and file.after is not None for file in differing):

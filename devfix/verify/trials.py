@@ -42,10 +42,10 @@ class Trial:
     def faults(self) -> list[Fault]:
         """Those that make it fail, and all that lie beyond them."""
         passed_by = self.furthest.record.faults if self.furthest.keep_going else ()
-        return distinct([*passed_by, *self._refusals])
+        return distinct([*passed_by, *self.refusals])
 
     @cached_property
-    def _refusals(self) -> list[Fault]:
+    def refusals(self) -> list[Fault]:
         """Checks of the program's or a library's own, which no run can go past."""
         found = [] if self.furthest.passed else refusals_in(self.furthest)
         return found if found and self._fails_only_on_cuda else []
@@ -75,7 +75,7 @@ class Trial:
     @property
     def fails_otherwise(self) -> bool:
         """Whether it would fail even without its device faults."""
-        return not (self.furthest.passed or self.has_unseen_fault or self._refusals)
+        return not (self.furthest.passed or self.has_unseen_fault or self.refusals)
 
     @property
     def cell(self) -> Cell:

@@ -12,6 +12,7 @@ from codemods.flow.calls import evaluate_arguments
 from codemods.flow.definitions import Bound, Method
 from codemods.flow.heap import Value, tick
 from codemods.flow.host import needs_cpu
+from codemods.flow.placement import Device
 from codemods.flow.run import Call
 from codemods.flow.tensors import combine, tensor_of
 from codemods.flow.values import NONE, External, OneOf, Tensor, Unknown, leaves, options, place_of
@@ -28,6 +29,10 @@ def evaluate_call(run: ObservedRun, node: ast.Call) -> Value:
     call = evaluate_arguments(run, node)
     failures = [] if run.mode.shadow else run.observed.failures_in(run.site(node))
     seen = run.seen(node)
+    if run.observed.lacked_a_gpu_at(run.site(node)):
+        given = (leaf for value in call.values() for leaf in leaves(value))
+        named = (site for each in given if type(each) is Device for site in each.spelt_at)
+        run.facts.lacked_a_gpu += (run.site(node), *named)
     if failures:
         result = _failing_call(run, callee, call, failures)
     elif seen and type(callee) is Module and _places_its_inputs(callee, call):
@@ -97,7 +102,7 @@ def _failing_call(run: ObservedRun, callee: Value, call: Call, failures: list[Fa
     for waypoint, earlier in zip(traced, marks, strict=True):
         waypoint.pinned, waypoint.undecided, waypoint.exposed = earlier
     if mixing := next((each for each in failures if not each.needs_cpu), None):
-        _mix(run, call, operands, mixing)
+        mix(run, call, operands, mixing)
     else:
         _need_cpu(run, call)
     return result
@@ -109,7 +114,7 @@ def _explanations(run: ObservedRun) -> int:
     return len(facts.conflicts) + len(facts.stranded_modules) + host_uses
 
 
-def _mix(run: ObservedRun, call: Call, operands: list[Value], failure: Failure) -> None:
+def mix(run: ObservedRun, call: Call, operands: list[Value], failure: Failure) -> None:
     tensors = [tensor for each in operands if (tensor := tensor_of(run, each))]
     modules = family(*(each for each in operands if type(each) is Module))
     tensors += [as_state(m, Tensor(place_of(m), 1)) for m in modules if has_own_weights(m)]

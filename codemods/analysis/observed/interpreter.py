@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from codemods.analysis.observed.calls import evaluate_call
+from codemods.analysis.observed.checks import compare_devices, failed_checks
 from codemods.analysis.observed.record import Role
 from codemods.analysis.observed.stand_ins import StandIns
 from codemods.analysis.observed.state import ObservedRun
@@ -16,6 +17,8 @@ from codemods.source.syntax import parameters
 
 class ObservedInterpreter(ObservedRun):
     def evaluate(self, node: ast.expr) -> Value:
+        if node in self.failed_checks:
+            compare_devices(self, *self.failed_checks.pop(node))
         if type(node) is ast.Call:
             return evaluate_call(self, node)
         value = super().evaluate(node)
@@ -33,6 +36,8 @@ class ObservedInterpreter(ObservedRun):
         if function and block and isinstance(body, list) and block[0] is body[0]:
             for parameter in parameters(function.node):
                 self._settle_parameter(parameter, block[0])
+        if not self.mode.shadow:
+            self.failed_checks.update(failed_checks(self, block))
         return super().execute(block)
 
     def any_round(self, element: Value, node: ast.expr) -> Value:

@@ -1,4 +1,4 @@
-"""One run of one version of the project, as plain data. Paths are the project's."""
+"""The runs of one version of the project, as plain data. Paths are the project's."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -80,7 +80,7 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Failure:
-    """A device fault. The run went on past it."""
+    """A device fault on CUDA."""
 
     stack: tuple[Site, ...]  # innermost first; only the lines and the end of each are exact
     gpu: str | None
@@ -97,14 +97,26 @@ class Failure:
 
 
 class Observed:
-    def __init__(self, sightings: Iterable[Sighting], failures: Iterable[Failure]) -> None:
+    def __init__(
+        self,
+        sightings: Iterable[Sighting],
+        failures: Iterable[Failure],
+        gpu_requests: Iterable[Site] = (),
+    ) -> None:
         self.failures = tuple(failures)
+        self.gpu_requests = tuple(gpu_requests)
+        """The calls that failed on a machine without a GPU, for asking for one."""
+
         self._sightings: defaultdict[tuple[Role, Site], list[Sighting]] = defaultdict(list)
         for sighting in sightings:
             self._sightings[sighting.role, sighting.site].append(sighting)
         self._lines: defaultdict[str, set[int]] = defaultdict(set)
         for _, site in self._sightings:
             self._lines[site.path].add(site.line)
+
+    @property
+    def failing_calls(self) -> list[Site]:
+        return [*(site for each in self.failures for site in each.stack), *self.gpu_requests]
 
     def has_run(self, definition: Site) -> bool:
         lines = range(definition.line, definition.end_line + 1)
@@ -120,6 +132,9 @@ class Observed:
 
     def fails_at(self, site: Site) -> bool:
         return any(each.passes_through(site) for each in self.failures)
+
+    def lacked_a_gpu_at(self, call: Site) -> bool:
+        return any(is_frame_of(frame, call) for frame in self.gpu_requests)
 
     def failures_in(self, call: Site) -> list[Failure]:
         return [f for f in self.failures if any(is_frame_of(each, call) for each in f.stack)]

@@ -2,7 +2,7 @@
 
 import ast
 
-from codemods.analysis.observed.record import Observed, Role, Seen
+from codemods.analysis.observed.record import Failure, Observed, Role, Seen
 from codemods.devices.terms import DeviceKind, Either, Term, Witnessed
 from codemods.flow.definitions import Function
 from codemods.flow.placement import CPU, NOWHERE, Device, Place
@@ -20,6 +20,7 @@ class ObservedRun(Run):
         self.observed = observed
         self.networks: dict[str, Module] = {}  # by their identities in the run
         self.movables: list[Waypoint] = []  # where the value has a `.to` of its own
+        self.failed_checks: dict[ast.expr, tuple[ast.Assert | ast.If, Failure]] = {}  # by test
         self._gpus: dict[Term, str | None] = {}  # None if it varies
 
     def has_evidence_on(self, function: Function) -> bool:
