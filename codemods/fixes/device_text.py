@@ -7,7 +7,7 @@ from codemods.edits import CannotEdit
 from codemods.fixes.context import FixContext
 from codemods.flow.waypoints import Spelling, Stop, Via, Waypoint
 from codemods.source import Site
-from codemods.source.syntax import last_name, local_names, parameters
+from codemods.source.syntax import defaults, last_name, local_names, parameters
 
 
 def device_at(
@@ -102,6 +102,8 @@ class _Ranking:
         self.nearby = self.met | _names(statement)
         self.in_module = waypoint.in_module
         self.given = {parameter.arg for parameter in parameters(function)} if function else set()
+        given = defaults(function).items() if function else ()
+        self.optional = {each.arg for each, to in given if ast.unparse(to) == "None"} - self.nearby
         self.local = local_names(function) if function else set()
         self.trusts_globals = not around or (len(around) == 1 and context.callers.all_seen(home))
 
@@ -111,6 +113,8 @@ class _Ranking:
         if via is Via.NAME:
             is_remembered = self.in_module and is_attribute  # it may have gone stale
             tier = 2 if is_remembered else 0 if root in self.local or self.trusts_globals else 6
+        elif root in self.optional:  # another caller may leave it out
+            tier = 8
         elif root not in self.local and not self.trusts_globals:
             tier = 7
         elif via is Via.TENSOR and not is_attribute:

@@ -69,7 +69,8 @@ def hard_coded(run: Run, node: ast.expr, device: Device) -> Device:
     guarded = run.mode.guard is not None
     gpus = run.state(_Gpus)
     gpus.names_another |= device.term != FIRST_GPU
-    known = [] if guarded and not gpus.names_another else spellings(run, scope_here(run))
+    is_settled = guarded and not gpus.names_another and not run.doubts_guards()
+    known = [] if is_settled else spellings(run, scope_here(run))
     use = CudaUse(run.site(node), device.term, guarded, run.in_module_method, known)
     run.facts.cuda_uses.append(use)
     return replace(device, use=use)

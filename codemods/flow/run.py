@@ -241,6 +241,10 @@ class Run:
     def spellings_of(self, device: Device, spellings: list[Spelling]) -> list[Spelling]:
         return [spelling for spelling in spellings if spelling.term == device.term]
 
+    def doubts_guards(self) -> bool:
+        """Whether code under a hardware test may have failed for want of a GPU all the same."""
+        return False
+
     def has_evidence_on(self, function: Function) -> bool:
         """Whether it knows more of the function's inside than a summary can."""
         return False

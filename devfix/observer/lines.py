@@ -4,25 +4,29 @@ import atexit
 import sys
 import threading
 from itertools import islice
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .journal import Journal
 from .links import real_path
-from .watch import Watch
+from .watch import AfterImport, Watch
 
 INSTRUCTION_BYTES = 2
+SLOW_IMPORTS = ("torch", "torch._dynamo")  # tracing would double their time
 
 Span = tuple[int, ...]  # its line, column, end line and end column
 
 
-def install(watch: Watch, journal: Journal) -> None:
+def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
     if any(watch.lines.values()):
         tracer = Tracer(watch, journal)
         sys._getframe().f_trace_opcodes = True  # or Python 3.12 reports them for no frame
         threading.settrace(tracer.on_call)
         sys.settrace(tracer.on_call)
         atexit.register(tracer.check_still_tracing)
+        sys.addaudithook(tracer.pause_for_import)
+        for name in SLOW_IMPORTS:
+            after_import(name, tracer.resume_after_import)
 
 
 def span_at(code: CodeType, offset: int) -> Span | None:
@@ -42,6 +46,17 @@ class Tracer:
         self.spans = {path: set(map(tuple, watch.spans.get(path, ()))) for path in watch.lines}
         self.copies = {watch.mirror + path: path for path in watch.lines}
         self.files: dict[str, str | None] = {}  # from a code object's name for its file
+        self.paused_for: str | None = None
+
+    def pause_for_import(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "import" and arguments[0] in SLOW_IMPORTS and sys.gettrace() == self.on_call:
+            self.paused_for = arguments[0]
+            sys.settrace(None)
+
+    def resume_after_import(self, module: ModuleType) -> None:
+        if module.__name__ == self.paused_for:
+            self.paused_for = None
+            sys.settrace(self.on_call)
 
     def on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code

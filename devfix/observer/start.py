@@ -28,7 +28,7 @@ def start(watch_file: str, after_import: AfterImport) -> None:
         from . import sightings
 
         sightings.install(watch, journal)
-    lines.install(watch, journal)
+    lines.install(watch, journal, after_import)
 
 
 def observe_torch(torch: ModuleType, watch: Watch, journal: Journal) -> None:

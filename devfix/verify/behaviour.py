@@ -64,7 +64,7 @@ def _compare_steady_values(runner: Runner, before: Run, after: Run) -> Compariso
 
     if discounting(before).wants_a_repeat and not runner.repeats_of(before):
         repeat(before)
-    if discounting(before).differences and len(runner.repeats_of(before)) < 2:
+    if discounting(before).differences and not runner.repeats_of(after):
         repeat(after)
         if not discounting(before, after).differences:
             # The original agreed with itself. By chance, or has the edit brought the noise?

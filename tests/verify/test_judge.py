@@ -78,6 +78,12 @@ def test_a_repair_is_verified(verdict_on):
         ),
         "rounding": ("self.fc(x) * self.scale", "self.fc(x) / 3 * self.scale * 3", set()),
         "renamed class": ("Net", "Network", set()),
+        "wrapped model": ("model(x)", "nn.Sequential(model)(x)", set()),
+        "skipped last step": (
+            "    optimizer.step()",
+            "    steps = globals().get('steps', 0) + 1\n    steps < 4 and optimizer.step()",
+            {Kind.VALUES_CHANGED},
+        ),
         "new message": ("optimizer.step()", "optimizer.step(); print('stepped')", set()),
     }
 )

@@ -76,6 +76,53 @@ def test_python_writes_stay_in_the_copy(case, project, unshielded):
     assert snapshot(project.parent) == before
 
 
+@cases(
+    {
+        "resolved folder": "Path('outputs').resolve() / 'best.pt'",
+        "resolved file": "Path('outputs/best.pt').resolve()",
+        "link to a file": "os.path.realpath('latest.pt')",
+        "link beside the project": "Path('../elsewhere/best.pt').resolve()",
+        "as it is": "'outputs/best.pt'",
+    }
+)
+def test_a_write_through_the_users_link_stays_in_the_copy(case, project, unshielded):
+    names = ("outputs/best.pt", "latest.pt", "../scratch/best.pt", "../elsewhere/best.pt")
+    reads = f"print({{open(name).read() for name in {names}}})"
+    main = f"import os\nfrom pathlib import Path\nPath({case}).write_text('new')\n{reads}"
+    write_tree(project, {"main.py": main, "../scratch/best.pt": "old"})
+    (project / "outputs").symlink_to("../scratch")
+    (project / "latest.pt").symlink_to("outputs/best.pt")
+    (project.parent / "elsewhere").symlink_to("scratch")
+    before = snapshot(project.parent)
+    done = run(f"{PYTHON} main.py")
+    assert done.stdout == "{'new'}\n", done.stderr
+    assert done.files.keys() == {project.parent / "scratch/best.pt"}
+    assert snapshot(project.parent) == before
+
+
+def test_the_shield_covers_the_folders_that_the_project_links_to(project, shielded):
+    write_tree(project, {"main.py": "", "../scratch/log.txt": "old"})
+    (project / "outputs").symlink_to("../scratch")
+    done = run('echo new > "$(readlink -f outputs/log.txt)"')
+    assert done.written == {project.parent / "scratch/log.txt": "new\n"}
+    assert (project / "outputs/log.txt").read_text() == "old"
+
+
+@pytest.mark.parametrize("mounted", ["my data", "my data/train.bin"])
+def test_a_volume_that_is_mounted_in_the_project_is_seen(mounted, project, shielded):
+    write_tree(project, {"main.py": "", "my data/train.bin": "", "../my data/train.bin": LARGE})
+    script = """if True:
+        from pathlib import Path
+        from devfix.verify import Change, Device, Runner, RunOptions
+        from devfix.workspace import discover
+        with Runner(discover([Path()]), RunOptions("wc -c < 'my data/train.bin'")) as runner:
+            print(runner.run(Change(), Device.CPU).stdout)
+    """
+    mount = shlex.join(["mount", "--bind", f"../{mounted}", mounted])
+    command = ["unshare", "-rm", "sh", "-c", f"{mount} && {PYTHON} -c {shlex.quote(script)}"]
+    assert int(subprocess.check_output(command)) == len(LARGE)
+
+
 def test_an_absolute_path_into_the_project_is_refused(project, unshielded):
     write_tree(project, {"main.py": f"open({str(project / 'out.txt')!r}, 'w')"})
     assert "refuses to write to the project" in run(f"{PYTHON} main.py").cause

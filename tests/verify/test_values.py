@@ -22,6 +22,23 @@ def differences(before, after, *again):
         "not a number": ("loss nan", "loss nan"),
         "device": ("using cuda:0", "using cpu"),
         "tensor": ("tensor([1., 2.])", "tensor([1., 2.], device='cuda:0')"),
+        "device object": (
+            "Namespace(lr=1, on='cuda')",
+            "Namespace(lr=1, on=device(type='cuda', index=0))",
+        ),
+        "device number": ("batch 3 on device -1", "batch 3 on device 0"),
+        "words about the device": ("Using cuda device", "device: cuda:0"),
+        "tensor type": ("torch.FloatTensor of 3", "torch.cuda.FloatTensor of 3"),
+        "is_cuda": ("step 1 is_cuda=False", "step 1 is_cuda=True"),
+        "wrapped tensor": (
+            "tensor([1., 2.], dtype=torch.float64)",
+            "tensor([1., 2.], device='cuda:0',\n       dtype=torch.float64)",
+        ),
+        "device on a line of its own": ("tensor([1.])", "tensor([1.],\n       device='cuda:0')"),
+        "named timing": (
+            "{'train_runtime': '0.61', 'loss': 1}",
+            "{'train_runtime': '0.9', 'loss': 1}",
+        ),
         "duration": ("3 passed in 0.12s", "3 passed in 1.5s"),
         "rate": ("[00:01<00:00, 31.5it/s]", "[00:02<00:00, 2.1s/it]"),
         "memory": ("peak 120 MiB", "peak 90 MiB"),
@@ -57,6 +74,9 @@ def test_equal(case):
         ),
         "fewer steps": ("step 1\nstep 2", "step 1"),
         "more steps": ("step 1", "step 1\nstep 2"),
+        "beside a device": ("loss 0.5 on cpu", "loss 0.6 on cuda:0"),
+        "beside a named timing": ("runtime: 2.5, loss: 1", "runtime: 2.5, loss: 2"),
+        "after the word device": ("loss per device: 0.25", "loss per device: 1.25"),
         "beside a duration": ("0.5 in 3s", "0.6 in 3s"),
         "before a word in s": ("12 samples", "13 samples"),
     }

@@ -23,6 +23,9 @@ class ObservedRun(Run):
         self.failed_checks: dict[ast.expr, tuple[ast.Assert | ast.If, Failure]] = {}  # by test
         self._gpus: dict[Term, str | None] = {}  # None if it varies
 
+    def doubts_guards(self) -> bool:
+        return bool(self.observed.gpu_requests)
+
     def has_evidence_on(self, function: Function) -> bool:
         return self.observed.has_run(function.site)
 
