@@ -77,13 +77,21 @@ def is_at_home(run: Run, waypoint: Waypoint) -> bool:
     return scope is not None and scope.frame.home is run.frame.home
 
 
+def _was_returned_here(run: Run, waypoint: Waypoint) -> bool:
+    """Whether the current function called, however indirectly, the one that made the value."""
+    scope = run.scopes.get(waypoint.root)
+    maker = scope.frame.home if scope else None
+    return maker is not None and maker.function is not None and run.frame.home.born < maker.born
+
+
 def holds(tensor: Tensor) -> Holds:
     return Holds.TENSOR if tensor.parts is None or type(tensor.parts) is Movable else Holds.UNKNOWN
 
 
 def _can_take_a_move(run: Run, tensor: Tensor, last: Waypoint) -> bool:
     if last.root.stop is Stop.BATCH:
-        return last.length < _MAX_BATCH_CHAIN and is_at_home(run, last)
+        is_its_own = is_at_home(run, last) or _was_returned_here(run, last)
+        return last.length < _MAX_BATCH_CHAIN and is_its_own
     return last.root.stop in ORIGINS and last.length < _MAX_CHAIN and not tensor.varies
 
 

@@ -28,7 +28,8 @@ _NOT_A_VALUE = re.compile(
     | \b\d{4}[-/]\d\d[-/]\d\d(?:[T_\ ]\d\d[-:_]\d\d[-:_]\d\d(?:[.,]\d+)?)?
     | \b\d+:\d\d(?::\d\d)?(?:[.,]\d+)?\b
     | \b\d[\d.]*\ ?(?:\w+/s(?:ec)?|s/\w+|[nµμum]?s|secs?|seconds?|mins?|minutes?|[KMG]i?B)\b
-    | (?i:runtime|elapsed(?:[_\ ]time)?|per[_\ ]sec(?:ond)?|throughput)['"]?\ ?[:=]\ ?['"]?[\d.e+-]+
+    | (?i:runtime|elapsed(?:[_\ ]time)?|per[_\ ]sec(?:ond)?|throughput|memory|allocated)
+      ['"]?\ ?[:=]\ ?['"]?[\d.e+-]+
     | (?<=\.py:)\d+ | (?<=\.py",\ line\ )\d+                    # edits shift line numbers
     | ,\ \d+\ warnings?\b | [-=_*]{3,}                          # pytest's last line; padding
     """,

@@ -84,3 +84,19 @@ def test_torch_first_imported_in_another_thread(simulate):
         print(torch.ones(1, device="cuda" if torch.cuda.is_available() else "cpu").device)
     """)
     assert run.stdout == "cuda:0\n", run.stderr
+
+
+def test_replicas_take_turns_unless_they_wait_for_each_other(simulate):
+    run = simulate("""
+        import threading, time, torch
+        order, together = [], threading.Barrier(2)
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                time.sleep(0.2 * (x.device.index == 0))
+                order.append(x.device.index)
+                together.wait(60)
+                return x
+        torch.nn.DataParallel(Net())(torch.ones(2, 1).cuda())
+        print(order)
+    """)
+    assert run.stdout == "[0, 1]\n", run.stderr

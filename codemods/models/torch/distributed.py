@@ -1,6 +1,9 @@
 """`torch.distributed`: NCCL takes only GPU tensors, and DDP does not move its module."""
 
+import ast
+
 from codemods.devices.terms import CURRENT_GPU, DeviceKind
+from codemods.flow.device_values import as_device
 from codemods.flow.escapes import harmless_call
 from codemods.flow.heap import Value
 from codemods.flow.library import function, names
@@ -12,6 +15,7 @@ from codemods.flow.tracing import note_mutation
 from codemods.flow.values import NONE, Const, Seq, Tensor, Unknown, leaves, options
 from codemods.models.torch.layers import as_state, build_layer
 from codemods.models.torch.moves import place_modules
+from codemods.models.torch.stranded import offer_move
 from codemods.models.torch.structure import family, modules_in, weights_place
 from codemods.models.torch.values import Layer
 from codemods.source import Site
@@ -63,7 +67,13 @@ def _wrap(run: Run, call: Call) -> Value:
     gpus = call.get(1, "device_ids")
     for module in modules_in(call.get(0, "module") or NONE) if type(gpus) is Seq else ():
         if (place := weights_place(module)).device.is_cpu:
-            other = Place(_own_gpu(run), run.site(call.node))
+            named = [each for each in leaves(gpus or NONE) if type(each) is Unknown]
+            device = as_device(run, named[0], call.node, sure=True) if named else None
+            other = Place(device or _own_gpu(run), run.site(call.node))
+            # Where it was built, the rank may be out of reach. Here it is not.
+            for argument in getattr(call.node, "args", ())[:1] if not module.varies else ():
+                if isinstance(argument, ast.Name | ast.Attribute):
+                    offer_move(run, argument, [module])
             clash(run, call.node, as_state(module, Tensor(place, 1)), other)
             place_modules(run, family(module), other)  # one fault is enough
     return build_layer(run, "DistributedDataParallel", Layer.PARALLEL, call)

@@ -41,8 +41,13 @@ def note_new_module(run: Run, node: ast.expr, callee: Value, result: Value, sinc
     if any(module.born < since or module.varies for module in modules):
         return
     if any(place_of(module).device.is_cpu for module in modules):
-        waypoint = add_waypoint(run, Stop.MODULE, node, "", None, Holds.TENSOR)
-        run.state(History).handles.append(Handle(waypoint, modules, set(family(*modules)), tick()))
+        offer_move(run, node, modules)
+
+
+def offer_move(run: Run, node: ast.expr, modules: list[Module]) -> None:
+    """`.to(...)` could follow this expression, which gives one of the modules."""
+    waypoint = add_waypoint(run, Stop.MODULE, node, "", None, Holds.TENSOR)
+    run.state(History).handles.append(Handle(waypoint, modules, set(family(*modules)), tick()))
 
 
 @FUNCTION_RETURNS.listen

@@ -315,3 +315,27 @@ def test_a_loop_over_tensors_and_strings_is_not_moved_at_its_top():
                 model(item)
         """
     assert changes(program(code)) == ["-model(item)", "+model(item.to(device))"]
+
+
+ENDLESS = """
+class Endless:
+    def __init__(self, loader):
+        self.batches = iter(loader)
+    def next(self):
+        return next(self.batches)
+def main():
+    model, batches = nn.Linear(4, 2).to(device), Endless(loader)
+    x, y = batches.next()
+    {}
+main()
+"""
+
+
+def test_a_batch_that_a_helper_returns_is_moved_where_it_is_used():
+    assert added(DATA, ENDLESS.format("F.cross_entropy(model(x), y)")) == [
+        "+F.cross_entropy(model(x.to(device)), y.to(device))"
+    ]
+
+
+def test_a_returned_batch_that_stays_on_the_cpu_is_left_alone():
+    assert added(DATA, ENDLESS.format("print(x.numpy(), y + 1)")) == []
