@@ -9,9 +9,12 @@ from itertools import count
 from typing import Any
 
 from .journal import Journal
+from .patching import call_first
 from .watch import AfterImport, Watch
 
 CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+FIRST_SEED = 7_301_000  # one that no program picks, or dropping its seed would change nothing
+SEEDERS = (("random", "seed"), ("numpy.random", "seed"), ("numpy.random", "default_rng"))
 RANKS = ("RANK", "LOCAL_RANK")
 SKEW_SECONDS = 1.37
 
@@ -22,13 +25,24 @@ def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
     if rank is not None:
         journal.take_rank(int(rank))
     after_import("multiprocessing.spawn", lambda spawn: rank_spawned_child(spawn, journal))
-    after_import("random", lambda random: random.seed(journal.number))
-    after_import("numpy.random", lambda random: seed_numpy(random, journal.number))
-    after_import("torch", lambda torch: torch.manual_seed(journal.number))
+    after_import("random", lambda random: random.seed(seed_of(journal)))
+    after_import("numpy.random", lambda random: seed_numpy(random, seed_of(journal)))
+    after_import("torch", lambda torch: torch.manual_seed(seed_of(journal)))
+
+    def note_seed(seed: object = None, *args: object, **kwargs: object) -> None:
+        if isinstance(seed, (int, float)) and watch.is_program(sys._getframe(2).f_code.co_filename):
+            journal.write("seed", seed)
+
+    for module, name in SEEDERS:
+        after_import(module, functools.partial(call_first, name=name, listener=note_seed))
     if watch.skew_clock:
         for name in CLOCKS:
             for suffix, unit in (("", 1), ("_ns", 10**9)):
                 setattr(time, name + suffix, SkewedClock(getattr(time, name + suffix), unit, watch))
+
+
+def seed_of(journal: Journal) -> int:
+    return FIRST_SEED + journal.number
 
 
 def rank_spawned_child(spawn: Any, journal: Journal) -> None:
@@ -41,7 +55,7 @@ def rank_spawned_child(spawn: Any, journal: Journal) -> None:
         ordinal = data.get("name", "").rpartition("-")[2]
         if ordinal.isdecimal():
             journal.take_rank(int(ordinal))
-            random.seed(journal.number)
+            random.seed(seed_of(journal))
         prepare(data)
 
     spawn.prepare = rank_and_prepare

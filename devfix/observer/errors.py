@@ -41,8 +41,8 @@ def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "sys.excepthook" and not isinstance(arguments[2], BrokenPipeError):
-            if is_outermost:
-                journal.write("uncaught", f"{arguments[1].__name__}: {arguments[2]}")
+            topic = "uncaught" if is_outermost else "child_error"
+            journal.write(topic, f"{arguments[1].__name__}: {arguments[2]}")
             note(arguments[2])
 
     def watch_ipython(module: Any) -> None:

@@ -14,7 +14,6 @@ from typing import Any
 
 FIRST_RANK = 1000
 OUTPUT = "the output of "  # and a class
-LAYER_CALLS = "calls of layers with weights"
 
 
 class Journal:
@@ -84,7 +83,7 @@ class Observations:
     """How often each kind of work was done. A process that is killed leaves none."""
 
     seeds: list[int] = field(default_factory=list)
-    """The last that torch was given, in each process."""
+    """Those that the program gave to a generator."""
 
     fed_from_gpu: Counter[str] = field(default_factory=Counter)
     """Those of `on_cpu` whose input was on a GPU."""
@@ -92,7 +91,19 @@ class Observations:
     refusals: list[dict[str, Any]] = field(default_factory=list)
     """Errors that code raised after it had looked at devices; see `errors`."""
 
-    written_outside: set[str] = field(default_factory=set)
+    outside: dict[str, bool] = field(default_factory=dict)
+    """The paths outside the copy that it may have changed, and whether each was there before."""
+
+    child_errors: list[str] = field(default_factory=list)
+    """Like `uncaught`, for a Python that another Python started."""
+
+    calls: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Of layers, by what they are and the device of their weights."""
+
+    gpus: list[str] = field(default_factory=list)
+    """For each process that ran a layer on a GPU, the first that it used."""
+
+    saved_from_gpu: bool = False
     processes: int = 0
     """Those that imported torch."""
 
@@ -121,8 +132,13 @@ def read_observations(folder: Path) -> Observations:
                 seen.fed_from_gpu[what] += 1
             case ["refusal", refusal]:
                 seen.refusals.append(refusal)
-            case ["outside", path]:
-                seen.written_outside.add(path)
+            case ["outside", path, was_there]:
+                seen.outside.setdefault(path, was_there)
+            case ["child_error", error]:
+                seen.child_errors.append(error)
+            case ["calls", calls]:
+                seen.calls.update({(what, device): count for what, device, count in calls})
+                seen.gpus += [device for _, device, _ in calls if device != "cpu"][:1]
             case ["line", path, number]:
                 seen.lines.add((path, number))
             case ["sighting", *sighting]:

@@ -16,7 +16,7 @@ from torch.nn.modules import module as hooks
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .journal import LAYER_CALLS, OUTPUT, Journal
+from .journal import OUTPUT, Journal
 from .measures import measure, tensors_in
 
 EARLY_CALLS = 32
@@ -52,7 +52,8 @@ class ModelObserver:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.depth = CallDepth()
-        self.counts = Counter({LAYER_CALLS: 0, STEPS: 0})
+        self.counts = Counter({STEPS: 0})
+        self.calls: Counter[tuple[str, str]] = Counter()
         self.changed: dict[int, nn.Module] = {}  # since their keys were last written
         self.called: set[type] = set()
         self.written_keys: set[tuple[str, ...]] = set()
@@ -75,7 +76,7 @@ class ModelObserver:
         name = type(module).__name__
         weight = next(nn.Module.parameters(module, recurse=False), None)  # often overridden
         if weight is not None:
-            self.counts[LAYER_CALLS] += 1
+            self.calls[f"a `{name}` layer", str(weight.device)] += 1
             self.write_side(module, f"a `{name}` layer", weight, inputs)
         # The order of calls in other threads, such as DataParallel's, is a matter of chance.
         if self.depth.value == 0 and threading.current_thread() is threading.main_thread():
@@ -102,11 +103,15 @@ class ModelObserver:
         what = "a tensor given to `torch.save`"
         self.counts[what] += 1
         if self.counts[what] <= EARLY_CALLS or is_sampled(self.counts[what], bits=3):
-            self.write_tensors(what, islice(tensors_in(saved), TENSORS_PER_STATE))
+            tensors = list(islice(tensors_in(saved), TENSORS_PER_STATE))
+            self.write_tensors(what, tensors)
+            if any(tensor.is_cuda for tensor in tensors):
+                self.journal.write("flag", "saved_from_gpu")
 
     def at_exit(self) -> None:
         self.write_keys()
         self.journal.write("counts", self.counts)
+        self.journal.write("calls", [(*key, count) for key, count in self.calls.items()])
         self.journal.write("seed", torch.initial_seed())
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             self.journal.write("flag", "used_gpu")

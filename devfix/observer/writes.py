@@ -55,6 +55,10 @@ def install(watch: Watch, journal: Journal, after_import: AfterImport) -> None:
     after_import("h5py", guard.wrap_hdf5)
 
 
+def is_folder(path: object) -> bool:
+    return isinstance(path, (str, bytes, os.PathLike)) and os.path.isdir(path)
+
+
 class Guard(threading.local):
     busy = False  # replacing a link raises events of its own
 
@@ -66,6 +70,9 @@ class Guard(threading.local):
         if event == "open":
             if arguments[2] & WRITING:
                 self.prepare(arguments[0], keep_contents=not arguments[2] & os.O_TRUNC)
+            elif arguments[1] is None and is_folder(arguments[0]):
+                # Whatever is done through its descriptor cannot be redirected later.
+                self.prepare(arguments[0], may_only_read=True)
         elif event in ENTRY_EVENTS:
             for path, folder in ENTRY_EVENTS[event]:
                 if arguments[folder] in (None, -1):
@@ -90,8 +97,8 @@ class Guard(threading.local):
                 reached = reach(path, mirror)
             else:
                 reached = detach(path, mirror, keep_contents=keep_contents)
-            if not may_only_read and self.is_outside(reached):
-                self.journal.write("outside", reached)
+            if self.is_outside(reached) and not os.path.isdir(reached):
+                self.journal.write("outside", reached, os.path.exists(reached))
         finally:
             self.busy = False
         if not may_only_read and self.is_users(reached):

@@ -26,7 +26,7 @@ class Drift:
 def drift(runner: Runner, before: Run, after: Run) -> Drift:
     """Both came to their end."""
     comparison = _compare_steady_values(runner, before, after)
-    outside = map(os.path.relpath, sorted(before.seen.written_outside | after.seen.written_outside))
+    outside = map(os.path.relpath, sorted(before.seen.outside | after.seen.outside))
     found = Drift(compared=comparison.compared, files_not_compared=[*comparison.left_out, *outside])
     found.problems += _model_problems(before, after)
     if comparison.differences:
@@ -44,6 +44,8 @@ def drift(runner: Runner, before: Run, after: Run) -> Drift:
             f"results vary from run to run, so {comparison.random[0]} could not be compared "
             "(a fixed seed may help)"
         )
+    if before.is_cut or after.is_cut:
+        found.gaps.append("the output is so long that only its end was compared")
     if comparison.unreadable:
         found.gaps.append(
             f"the edits change {some(comparison.unreadable)}, whose values devfix cannot read"
@@ -76,6 +78,9 @@ def placement(before: Run, after: Run) -> Drift:
     """Whether the work is still done on the GPU. `before` may have stopped early."""
     device, old, new, found = after.device, before.seen, after.seen, Drift()
     stranded = [what for what in old.on_gpu - new.on_gpu if what in new.on_cpu - old.on_cpu]
+    (was_cpu, was_gpu), (is_cpu, is_gpu) = _calls_by_side(before), _calls_by_side(after)
+    if before.passed:  # for only some of their calls
+        stranded += (w for w in was_gpu - is_gpu if w in is_cpu - was_cpu and w not in stranded)
     # Their input has come to them, where they might have gone to their input.
     stayed = [what for what in old.fed_from_gpu if new.on_cpu[what] >= old.on_cpu[what]]
     is_native = bool(after.native and after.native.programs)
@@ -89,7 +94,21 @@ def placement(before: Run, after: Run) -> Drift:
         found.problems.append(Problem(Kind.STAYS_ON_CPU, device, message + some(stranded)))
     elif stayed and new.fed_from_gpu < old.fed_from_gpu:
         found.gaps.append(f"{some(stayed)} had input from the GPU, and is left on the CPU")
+    if len(old.gpus) == len(new.gpus) and len(set(new.gpus)) < len(set(old.gpus)):
+        found.gaps.append("processes that had a GPU each now share one")
+    if before.passed and new.saved_from_gpu and not old.saved_from_gpu:
+        found.warnings.append(
+            "`torch.save` now gets GPU tensors, so loading its file needs a GPU or `map_location`"
+        )
     return found
+
+
+def _calls_by_side(run: Run) -> tuple[Counter[str], Counter[str]]:
+    """Of each kind of layer: on the CPU, and on any GPU."""
+    sides: tuple[Counter[str], Counter[str]] = Counter(), Counter()
+    for (what, device), count in run.seen.calls.items():
+        sides[device != "cpu"][what] += count
+    return sides
 
 
 def idleness(cpu: Run, cuda: Run) -> Iterator[Problem]:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import gettempdir
 
 from devfix.errors import CannotVerify
 from devfix.observer import Watch, read_observations
+from devfix.observer.links import is_inside
 from devfix.simulator import Settings, read_record, simulated_environment
 from devfix.simulator.bootstrap import WATCH_VARIABLE
 from devfix.simulator.environment import startup_environment
@@ -104,10 +106,17 @@ class Executor:
         seen.logged = list(map(mirror.restored, seen.logged))
         seen.uncaught = list(map(mirror.restored, seen.uncaught))
         seen.printed = mirror.restored(seen.printed)
-        seen.written_outside = set(filter(os.path.isfile, seen.written_outside))
+        started = (folder / "watch.json").stat().st_mtime_ns
+        seen.outside = _lasting(seen.outside, started)
+        # A parent that ignores its child's exit status has not handled the child's device fault.
+        messages = [fault.message for fault in record.faults]
+        seen.uncaught += (e for e in seen.child_errors if e.partition(": ")[2] in messages)
         files = self._written(folder / "shield")
         outputs = stdout, stderr, own, _texts(files), record, seen, native, files
-        return Run(change, order.device, order.keep_going, status, *outputs, frozenset(unread))
+        is_cut = (folder / "stdout").stat().st_size > _MAX_OUTPUT_BYTES
+        return Run(
+            change, order.device, order.keep_going, status, *outputs, frozenset(unread), is_cut
+        )
 
     def _watch(self, order: Order, folder: Path) -> Watch:
         lines: dict[str, list[int]] = {}
@@ -201,6 +210,18 @@ class Executor:
             finally:
                 supervisor.stdin.close()
                 supervisor.wait()
+
+
+def _lasting(touched: Mapping[str, bool], since_ns: int) -> dict[str, bool]:
+    """The files that were changed or deleted, other than in the run's own temporary folders."""
+
+    def has_changed(path: str) -> bool:
+        if not os.path.exists(path):
+            return touched[path]
+        is_temporary = touched.get(os.path.dirname(path)) is False and is_inside(path, gettempdir())
+        return os.path.isfile(path) and os.stat(path).st_ctime_ns >= since_ns and not is_temporary
+
+    return {path: touched[path] for path in filter(has_changed, touched)}
 
 
 def _texts(files: Mapping[Path, Contents]) -> dict[Path, str]:

@@ -8,7 +8,7 @@ from devfix.verify.change import Change
 from devfix.verify.faults import Signature, distinct, fault_problem, place_of
 from devfix.verify.native import why_no_torch
 from devfix.verify.runner import Runner
-from devfix.verify.runs import Device, Run
+from devfix.verify.runs import Device, Run, without_digits
 from devfix.verify.trials import Trial
 from devfix.verify.verdict import Kind, Problem
 
@@ -47,6 +47,7 @@ def _not_about_devices(run: Run) -> CannotVerify:
 def failures(before: Trial, after: Trial) -> Iterator[Problem]:
     if after.run.passed:
         yield from _hidden(before, after)
+        yield from _new_failures_of_children(before, after)
         return
     device = after.device
     earlier = [Signature.of(fault, before.change) for fault in before.faults]
@@ -82,6 +83,18 @@ def caught(run: Run) -> list[Fault]:
     """The faults of a run that passed all the same."""
     faults = run.record.faults if run.passed and not run.keep_going else ()
     return distinct([fault for fault in faults if fault.stack])
+
+
+def _new_failures_of_children(before: Trial, after: Trial) -> Iterator[Problem]:
+    """Their parent may not look, as with `os.system`."""
+    known = {
+        without_digits(e) for run in (before.run, before.furthest) for e in run.seen.child_errors
+    }
+    new = [error for error in after.run.seen.child_errors if without_digits(error) not in known]
+    if new and before.furthest.passed:
+        cause = new[0].partition("\n")[0]
+        message = f"a child process now fails on {after.device.phrase}: {cause}"
+        yield Problem(Kind.NEW_FAILURE, after.device, message)
 
 
 def _hidden(before: Trial, after: Trial) -> Iterator[Problem]:

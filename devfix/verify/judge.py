@@ -40,8 +40,8 @@ def judge(runner: Runner, change: Change, unsafe: UnsafePart | None = None) -> V
         problems += idleness(*edited_runs)
     drifts, compared_on = _drifts(pairs)
     changes, expected = _changes(pairs, drifts, unsafe)
-    if compared_on == [Device.CPU] and edited_runs[1].passed:
-        drifts.append(_against_the_cpu(pairs[0][0].run, edited_runs[1]))
+    if change.files and all(run.passed for run in edited_runs):
+        drifts += _where_the_original_fails(pairs, compared_on)
     compared = max((each.compared for each in drifts), key=lambda c: c.total, default=Compared())
     gaps = [gap for each in drifts for gap in each.gaps]
     gaps += [each.randomness for each in drifts if each.randomness][-1:]
@@ -114,12 +114,22 @@ def _changes(
     return changes, [each for each in announced if each.kind not in {c.kind for c in changes}]
 
 
-def _against_the_cpu(original: Run, edited: Run) -> Drift:
-    """Where the original cannot end on CUDA. A program may well compute otherwise on a GPU."""
-    if not compare_values(original, edited).differences:
-        return Drift()
-    where = edited.device.phrase
-    return Drift(gaps=[f"on {where} the original never ends, and the results are not the CPU's"])
+def _where_the_original_fails(pairs: Sequence[_Pair], compared_on: Sequence[Device]) -> list[Drift]:
+    """There the edited code is held to its run on the other device.
+
+    A difference is only a gap, because a program may well compute otherwise on a GPU.
+    """
+    if len(compared_on) != 1:
+        return []
+    (_, other), (before, after) = pairs if compared_on[0] is Device.CPU else pairs[::-1]
+    twins = before.runner.twin_runs(Change())
+    references = (run for run in (other.run, before.furthest) if run.passed)
+    if any(not compare_values(run, after.run, twins).differences for run in references):
+        return []
+    here, there = after.device.phrase, other.device.phrase
+    return [
+        Drift(gaps=[f"the original fails on {here}, and the results there are not as on {there}"])
+    ]
 
 
 def _comparable(before: Trial, after: Trial) -> tuple[Run, Run] | None:
@@ -184,7 +194,7 @@ def _warnings(pairs: Sequence[_Pair]) -> Iterator[str]:
     for line in sorted(_caught(cuda.run)):
         position = place_of(line, cuda.change).position
         yield f"the program catches a device fault at {line.path.name}:{position}, and goes on"
-    if outside := sorted({path for run in runs for path in run.seen.written_outside}):
+    if outside := sorted({path for run in runs for path in run.seen.outside}):
         yield f"the command wrote outside the copy, to {some(map(os.path.relpath, outside))}"
     if cuda.runner.options.max_steps and not any(run.seen.cut_a_loader for run in runs):
         is_native = cuda.run.native and cuda.run.native.programs

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 _PRECISE_DECIMALS = 3  # from here on, the last printed digit may round either way
@@ -56,6 +57,9 @@ _ABOUT_THE_BUILD = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 
+# As tqdm leaves it: its description, and what follows the times.
+_FINISHED_BAR = re.compile(r"([^\r\n]*)100%\|.*\| *(\S+)/\2 \[[^,\r\n]*,[^,\r\n]*(, .*)?\] *$")
+
 
 class Printed(NamedTuple):
     text: str
@@ -72,6 +76,13 @@ def without_the_build(text: str) -> str:
     return _ABOUT_THE_BUILD.sub("", text)
 
 
+def finished_bars(text: str) -> str:
+    """Many programs show their results nowhere else."""
+    states = (line.rstrip("\r").rpartition("\r")[2] for line in without_colour(text).split("\n"))
+    bars = filter(None, map(_FINISHED_BAR.match, states))
+    return "\n".join(line for line, _ in groupby(f"{bar[1]}{bar[3] or ''}" for bar in bars))
+
+
 @lru_cache(maxsize=64)
 def printed_lines(text: str) -> tuple[Printed, ...]:
     """Those that say something about the computation."""
@@ -82,11 +93,11 @@ def printed_lines(text: str) -> tuple[Printed, ...]:
 def _lines(text: str) -> Iterator[Printed]:
     for line in text.split("\n"):
         shown = line.rstrip("\r").rpartition("\r")[2].strip()  # a progress bar's last state
-        cleaned = _NOT_A_VALUE.sub("", _DEVICE.sub("", shown))
+        cleaned = _NOT_A_VALUE.sub("", _DEVICE.sub("", shown)).replace("\0", "")
         numbers = _NUMBER.findall(cleaned)
         skeleton = "".join(_NUMBER.sub("\0", cleaned).split())
-        names_a_device = "device" in shown.lower() or _DEVICE.search(shown)
-        if skeleton and (numbers or not names_a_device):  # else it only says where the job runs
+        only_names_a_device = not numbers and _DEVICE.search(shown)
+        if skeleton and not only_names_a_device:
             yield Printed(shown, skeleton, tuple(map(float, numbers)), tuple(map(_slack, numbers)))
 
 

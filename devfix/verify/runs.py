@@ -82,6 +82,7 @@ class Run:
     native: Native | None = None  # None for a project without C++
     files: Mapping[Path, Contents] = field(default_factory=dict)  # all that it wrote
     unread: frozenset[Path] = frozenset()  # Python files and notebooks that nothing opened
+    is_cut: bool = False  # `stdout` is only the end of a very long output
 
     @property
     def passed(self) -> bool:
@@ -108,9 +109,8 @@ class Run:
         return cause if len(cause) <= _MAX_CAUSE else cause[:_MAX_CAUSE] + "..."
 
     def fails_like(self, other: "Run") -> bool:
-        """Digits are left out: they may be a time, a process's id or a shifted line."""
-        first, second = ([c for c in run.cause if not c.isdigit()] for run in (self, other))
-        return not self.passed and not other.passed and first == second
+        is_alike = without_digits(self.cause) == without_digits(other.cause)
+        return not self.passed and not other.passed and is_alike
 
     @property
     def build_error(self) -> str | None:
@@ -124,3 +124,8 @@ class Run:
     @property
     def tail(self) -> str:
         return "\n".join((self.stderr.strip() or self.stdout.strip()).splitlines()[-_TAIL_LINES:])
+
+
+def without_digits(error: str) -> str:
+    """They may be a time, a process's id or a shifted line."""
+    return re.sub(r"\d", "", error)

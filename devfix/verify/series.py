@@ -11,13 +11,12 @@ from enum import Enum, auto
 from itertools import zip_longest
 from typing import NamedTuple
 
-from devfix.observer.journal import LAYER_CALLS
-from devfix.verify.printing import printed_lines, without_the_build
+from devfix.verify.printing import finished_bars, printed_lines, without_the_build
 from devfix.verify.results.files import Contents
 from devfix.verify.runs import Run
 
 _NEGLIGIBLE = 1e-7
-_TIME_STAMP = re.compile(r"\d[\d_:.T-]{6,}\d")
+_RUN_ID = re.compile(r"\b[\da-f]{8}(?:-?[\da-f]{4,})*\b|\d[\d_:.T-]{6,}\d")
 
 
 class Form(Enum):
@@ -44,10 +43,10 @@ Cell = tuple[int, int | None]  # a row and a column; None if the row is missing 
 
 
 def files_of(run: Run) -> dict[str, list[Contents]]:
-    """By their names, less any time stamp."""
+    """By their names, less any time stamp or random id."""
     found: dict[str, list[Contents]] = {}
     for path, contents in sorted(run.files.items()):
-        found.setdefault(_TIME_STAMP.sub("*", os.path.relpath(path)), []).append(contents)
+        found.setdefault(_RUN_ID.sub("*", os.path.relpath(path)), []).append(contents)
     return found
 
 
@@ -62,13 +61,13 @@ def series_of(run: Run, files: Collection[str], tolerance: float) -> Series:
 def _entries(run: Run, files: Collection[str], tolerance: float) -> Iterator[tuple[Key, Entry]]:
     yield from _text("the output", without_the_build(run.stdout) if run.native else run.stdout)
     yield from _text("the output of the cells", run.seen.printed)
+    yield from _text("a progress bar", finished_bars(run.stderr))
     yield from _text("the log", "\n".join(run.seen.logged))
     for source, tensors in run.seen.tensors.items():
         for form, values in tensors:
             yield Key(Form.TENSOR, source), Entry(form, tuple(values), (_NEGLIGIBLE,) * len(values))
     for what, count in run.seen.counts.items():
-        if what != LAYER_CALLS:  # an edit may well replace a function by a layer
-            yield Key(Form.COUNT, what), Entry("", (float(count),), (0.0,))
+        yield Key(Form.COUNT, what), Entry("", (float(count),), (0.0,))
     for name, versions in files_of(run).items():
         for contents in versions if name in files else ():
             yield from _text(name, contents.text or "")

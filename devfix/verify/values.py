@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from devfix.observer.journal import LAYER_CALLS, OUTPUT
+from devfix.observer.journal import OUTPUT
 from devfix.verify.results.files import Contents
 from devfix.verify.runs import Device, Run
 from devfix.verify.series import Cell, Entry, Form, Key, Series, files_of, series_of, unequal
@@ -93,11 +93,12 @@ class _Comparer:
         """Returns the number of rows that were compared in full."""
         if key not in new and key.form is Form.COUNT:
             return 0  # its tensors are missed, or a kill lost it
-        if key not in new and key.form is Form.TENSOR and key.source.startswith(OUTPUT):
-            others = (rows for k, rows in new.items() if k.form is Form.TENSOR and k not in old)
-            if any(not any(unequal(key, old[key], rows, self.tolerance)) for rows in others):
-                return len(old[key])  # a class was renamed or wrapped
-            if self._runs_as_many_layers:
+        if key not in new and (key.form is Form.ARRAY or key.source.startswith(OUTPUT + "`")):
+            novel = [other for other in new if other.form is key.form and other not in old]
+            heirs = (k for k in novel if key.form is Form.TENSOR or k.source == key.source)
+            if any(not any(unequal(key, old[key], new[k], self.tolerance)) for k in heirs):
+                return len(old[key])  # a class was renamed or wrapped, or an attribute registered
+            if key.form is Form.TENSOR and self._is_called_in_another_way(key, novel):
                 return 0
         first, second, cells = self._aligned(key, old[key], new.get(key, []))
         if key.form is Form.TEXT:
@@ -116,10 +117,12 @@ class _Comparer:
             listed.append(f"`{_quote(first[0].text, 0)}`")
         return len(set(range(len(first))) - doubtful)
 
-    @property
-    def _runs_as_many_layers(self) -> bool:
-        old, new = self.before.seen.counts, self.after.seen.counts
-        return LAYER_CALLS in new and new[LAYER_CALLS] >= old[LAYER_CALLS]
+    def _is_called_in_another_way(self, key: Key, novel: Sequence[Key]) -> bool:
+        """As a function or inside another module, and not just in another mode."""
+        old, new = self.before.seen, self.after.seen
+        module = key.source.rpartition("`")[0] + "`"
+        is_outermost = any(other.source.startswith(module) for other in novel)
+        return bool(new.counts) and new.calls.total() >= old.calls.total() and not is_outermost
 
     def _aligned(
         self, key: Key, first: list[Entry], second: list[Entry]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from devfix.observer import Observations
 from devfix.verify import Change, Device, Runner, RunOptions
+from devfix.verify.behaviour import placement
 from devfix.verify.values import compare_values
 from devfix.workspace import discover
 from tests.support import devfix, program, write_tree
@@ -49,6 +50,14 @@ def test_a_rank_draws_the_same_numbers_whenever_it_starts(project, torch_python)
     first, second = lines("0 1")
     assert [first, second] == lines("1 0")
     assert first[1:] != second[1:]
+
+
+def test_ranks_that_come_to_share_a_gpu_are_a_gap():
+    def on(*gpus):
+        return replace(printing(""), seen=Observations(gpus=list(gpus)))
+
+    assert placement(on("cuda:0", "cuda:1"), on("cuda:0", "cuda:0")).gaps
+    assert not placement(on("cuda:1"), on("cuda:0")).gaps
 
 
 def test_only_several_processes_may_print_in_any_order():

@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import sqlite3
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +27,12 @@ def dumping(value, protocol=pickle.DEFAULT_PROTOCOL):
     return lambda t, path: path.write_bytes(pickle.dumps(value(t), protocol))
 
 
+def write_table(tensor, path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("create table scores (score)")
+        database.executemany("insert into scores values (?)", tensor.reshape(-1, 1).tolist())
+
+
 FORMATS = {
     "a.npy": lambda t, path: np.save(path, t.numpy()),
     "fortran.npy": lambda t, path: np.save(path, np.asfortranarray(t.numpy())),
@@ -40,6 +48,7 @@ FORMATS = {
     "tensor.pkl": dumping(lambda t: {"pred": t}, 2),
     "object.pickle": dumping(lambda t: Namespace(losses=t[7].tolist(), best=t.numpy().max())),
     "a.png": lambda t, path: Image.fromarray((t * 50 + 100).round().byte().numpy()).save(path),
+    "a.db": write_table,
     "a.csv": lambda t, path: np.savetxt(path, t.numpy(), delimiter=","),
 }
 
@@ -84,6 +93,12 @@ def test_a_view_equals_its_copy(tmp_path):
     assert (found.differences, found.left_out) == ([], [])
 
 
+def test_an_array_may_move_within_its_file(tmp_path):
+    layouts = {"mean": VALUES}, {"_buffers": {"mean": VALUES}}
+    writers = [lambda path, each=each: torch.save(each, path) for each in layouts]
+    assert compared(tmp_path, "a.pt", *writers).differences == []
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
@@ -117,6 +132,7 @@ y = nn.Linear(4, 2).to(device)(torch.ones(3, 4, device=device)).detach() * 1
         "in the project": "np.save('pred.npy', y.cpu())",
         "beside the project": "np.save('../pred.npy', y.cpu())",
         "under a time stamp": "np.save(time.strftime('%Y%m%d-%H%M%S.npy'), y.cpu())",
+        "under a random id": "np.save(os.urandom(16).hex() + '.npy', y.cpu())",
         "with its device": "pickle.dump(y, open('pred.pkl', 'wb'))",
     }
 )

@@ -63,6 +63,7 @@ def test_what_lies_beside_the_project_can_be_read(project):
         "through a link": "open('latest.pt', 'w').write('new')",
         "beside the script": "open(os.path.join(os.path.dirname(__file__), 'model.pt'), 'w')",
         "beside the project": "open('../data/old.txt', 'w'); os.mkdir('../data/out')",
+        "by descriptor": "os.unlink('old.txt', dir_fd=os.open('../data', os.O_RDONLY))",
         "torch": "import torch; torch.save(1, 'model.pt'); assert torch.load('model.pt') == 1",
     }
 )
@@ -121,6 +122,22 @@ def test_a_volume_that_is_mounted_in_the_project_is_seen(mounted, project, shiel
     mount = shlex.join(["mount", "--bind", f"../{mounted}", mounted])
     command = ["unshare", "-rm", "sh", "-c", f"{mount} && {PYTHON} -c {shlex.quote(script)}"]
     assert int(subprocess.check_output(command)) == len(LARGE)
+
+
+def test_what_a_run_changes_outside_the_copy_is_noted(project, tmp_path):
+    write_tree(tmp_path, dict.fromkeys(("deleted", "read"), ""))
+    main = f"""
+        import os, sqlite3, tempfile
+        os.chdir({str(tmp_path)!r})
+        os.remove("deleted")
+        sqlite3.connect("read").execute("select 1")
+        sqlite3.connect("written").execute("create table t (a)")
+        tempfile.TemporaryFile()
+        open(os.path.join(tempfile.mkdtemp(dir="."), "scratch"), "w")
+    """
+    write_tree(project, {"main.py": main})
+    outside = run(f"{PYTHON} main.py").seen.outside
+    assert sorted(map(os.path.basename, outside)) == ["deleted", "written"]
 
 
 def test_an_absolute_path_into_the_project_is_refused(project, unshielded):

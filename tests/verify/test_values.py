@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from devfix.observer import Observations
 from devfix.simulator import Record
 from devfix.verify import Change, Device, Run
@@ -72,6 +74,8 @@ def test_equal(case):
             "= warnings summary =\nx\n2 passed\n",
             "= warnings summary =\nx\n1 passed\n",
         ),
+        "label of a device that is no GPU": ("device a is healthy", "device a is faulty"),
+        "a null character": ("token \0", "token 7"),
         "fewer steps": ("step 1\nstep 2", "step 1"),
         "more steps": ("step 1", "step 1\nstep 2"),
         "beside a device": ("loss 0.5 on cpu", "loss 0.6 on cuda:0"),
@@ -83,6 +87,16 @@ def test_equal(case):
 )
 def test_unequal(case):
     assert len(differences(*case)) == 1
+
+
+def test_only_the_last_state_of_a_progress_bar_on_stderr_counts():
+    def bar(*states):
+        shown = (f"\reval: {n * 25}%|##| {n}/4 [00:0{n}<00:00, 9.1it/s, {s}]" for n, s in states)
+        return replace(printing(""), stderr="".join(shown) + "\nwarning in process 12\n")
+
+    before = bar((1, "acc=0.1"), (4, "acc=0.5"))
+    assert compare_values(before, bar((3, "acc=0.3"), (4, "acc=0.5"))).differences == []
+    assert len(compare_values(before, bar((4, "acc=0.75"))).differences) == 1
 
 
 def test_a_difference_quotes_both_lines():

@@ -4,7 +4,7 @@ import pytest
 
 from devfix.errors import CannotVerify
 from devfix.report.verdict_text import conclusion
-from devfix.verify import Kind, Status
+from devfix.verify import Kind, Status, execution
 from tests.support import cases
 
 MODEL = """
@@ -89,6 +89,10 @@ def test_the_verdict_says_how_much_was_compared(verdict_on):
     {
         "no result": ("y = x * torch.ones(4, device=device)", "shows no result"),
         "random layers": ("model(x * int.from_bytes(os.urandom(2), 'big'))", "vary from run"),
+        "a seed from the clock": (
+            "np.random.seed(int(time.time()))\nprint('step 1', np.random.rand())",
+            "vary from run",
+        ),
         "random seed": (
             "torch.seed()\nprint('step 1', (x * torch.rand(4, device=device)).sum().item())",
             "vary from run",
@@ -174,3 +178,54 @@ def test_past_such_a_check_the_values_are_held_to_the_cpus(verdict_on):
 def test_a_check_that_fails_on_the_cpu_too_is_no_device_fault(verdict_on):
     with pytest.raises(CannotVerify, match="not over a device fault: KeyError"):
         verdict_on(MOVED + CHECK.replace("> 3", "> 2"))
+
+
+@cases(
+    {
+        "a mode": (
+            "nn.Sequential(model, nn.Dropout()).eval()(x)",
+            ".eval()",
+            "",
+            Kind.VALUES_CHANGED,
+        ),
+        "the later calls of a layer": (
+            "model(x)\nmodel(x * 2)",
+            "model(x * 2)",
+            "model.cpu()(x.cpu() * 2)",
+            Kind.STAYS_ON_CPU,
+        ),
+        "a child whose status is ignored": (
+            "print(x)\nos.system(sys.executable + ' -c pass')",
+            "-c pass",
+            "-c undefined",
+            Kind.NEW_FAILURE,
+        ),
+    }
+)
+def test_a_change_that_no_printed_value_shows(case, verdict_on):
+    main, old, new, kind = case
+    assert kinds(verdict_on(MOVED + main, old, new)) == {kind}
+
+
+def test_devfix_seeds_with_no_number_that_a_program_would_pick(verdict_on):
+    main = "own = torch.Generator().manual_seed(0)\nprint(torch.rand(2, generator=own))"
+    assert kinds(verdict_on(main, ", generator=own", "")) == {Kind.VALUES_CHANGED}
+
+
+def test_where_the_original_fails_the_values_are_held_to_the_other_device(verdict_on):
+    main = MODEL + "x = x.cuda() * 2\nprint(model(x))"
+    assert verdict_on(main, ".cuda()", ".to(device)").status is Status.VERIFIED
+    lazy = verdict_on(main, "x.cuda() * 2", "x.cuda() * 2 if device.type == 'cuda' else x")
+    assert "the original fails on the CPU" in conclusion(lazy)
+
+
+def test_output_that_is_cut_is_a_gap(verdict_on, monkeypatch):
+    monkeypatch.setattr(execution, "_MAX_OUTPUT_BYTES", 100)
+    verdict = verdict_on(MODEL + "print('a\\n' * 100, model(x).shape)", *MOVE)
+    assert "only its end was compared" in conclusion(verdict)
+
+
+def test_a_saved_tensor_that_moves_to_the_gpu_gets_a_warning(verdict_on):
+    verdict = verdict_on(MODEL + "torch.save(x, 'x.pt')", *MOVE)
+    assert verdict.status is Status.VERIFIED
+    assert "needs a GPU or `map_location`" in verdict.warnings[0]

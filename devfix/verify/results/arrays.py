@@ -1,10 +1,12 @@
-"""Reads the files that hold arrays: NumPy's, torch's, safetensors, pickles and images."""
+"""Reads the files that hold arrays: NumPy's, torch's, safetensors, pickles, images and SQLite."""
 
 import json
+import sqlite3
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +56,7 @@ def _loader(path: Path) -> Callable[[Path], object]:
     if suffix in (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"):
         return _image
     by_suffix = {".npy": _npy, ".npz": _npz, ".safetensors": _safetensors}
+    by_suffix |= dict.fromkeys((".db", ".sqlite", ".sqlite3"), _sqlite)
     return by_suffix.get(suffix, pickles.load)
 
 
@@ -78,6 +81,11 @@ def _npz(path: Path) -> object:
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         return {name.removesuffix(".npy"): pickles.load_array(archive.open(name)) for name in names}
+
+
+def _sqlite(path: Path) -> object:
+    with closing(sqlite3.connect(path)) as database:
+        return "\n".join(database.iterdump())
 
 
 def _safetensors(path: Path) -> object:
