@@ -225,10 +225,9 @@ class Facts:
     legacy_calls: list[LegacyCall] = field(default_factory=list)
     container_moves: list[ContainerMove] = field(default_factory=list)
     shuffled_loaders: list[ShuffledLoader] = field(default_factory=list)
+    lacked_a_gpu: list[Site] = field(default_factory=list)  # what failed in a run without one
 
     def extend(self, other: "Facts") -> None:
         for name, found in vars(other).items():
             if found:
                 getattr(self, name).extend(found)
-
-    lacked_a_gpu: list[Site] = field(default_factory=list)  # what failed in a run without one

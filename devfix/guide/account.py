@@ -90,7 +90,8 @@ def _why_unfound(fault: Fault) -> str:
     if fault.kind is FaultKind.NO_SUCH_GPU:
         return "it asks for a GPU that the machine lacks; if it is meant to, pass --needs-gpu"
     if fault.kind is FaultKind.UNSUPPORTED:
-        return f"CUDA refuses the call, and no move mends that ({fault.message.splitlines()[0]})"
+        error = fault.message.partition("\n")[0]
+        return f"CUDA refuses the call, and no move mends that ({error})"
     if not fault.stack:
         return "no code of the project takes part in it"
     roots = [operand.root for operand in fault.operands if operand.device == "cpu"]

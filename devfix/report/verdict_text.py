@@ -73,7 +73,7 @@ def conclusion(verdict: Verdict) -> str:
         return f"{head}. Unsafe fixes changed its behaviour, as shown."
     if not verdict.compared.total:
         return f"{head}."
-    amounts = f"no change in {_amounts(verdict.compared)}"
+    amounts = f"no change. That covers {_amounts(verdict.compared)}"
     if names := verdict.files_not_compared:
         amounts += f"; {plural(len(names), 'written file was', 'written files were')} not compared"
     return f"{head}. Values compared on {_both(verdict.compared_on)}: {amounts}."

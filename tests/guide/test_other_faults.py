@@ -120,3 +120,14 @@ def test_a_check_that_fails_in_a_test(runner, project, torch_python):
     done = devfix(project, "check", *run, text=True)
     assert done.returncode == 1
     assert "crash[needs-cpu]" in done.stdout
+
+
+def test_a_call_that_cuda_refuses_is_left_with_its_reason(project, quick_python):
+    main = """
+        y = torch.rand(2, device=device)
+        with torch.autocast("cuda", enabled=y.is_cuda):
+            F.binary_cross_entropy(y, y)
+    """
+    write_tree(project, program(main))
+    done = devfix(project, "check", "--run", f"{quick_python} main.py", text=True)
+    assert (done.returncode, "CUDA refuses the call" in done.stderr) == (1, True)

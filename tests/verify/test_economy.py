@@ -2,9 +2,11 @@
 
 import pytest
 
-from devfix.verify import Change, Device, PendingFixes, Runner, RunOptions
+from codemods import Selection
+from devfix import job
+from devfix.cli.output import finish
+from devfix.verify import Change, Device, Runner, RunOptions
 from devfix.verify.change import FileEdit
-from devfix.verify.fixes import Interrupted
 from devfix.workspace import discover
 from tests.support import Screen, cases, devfix, program, write_tree
 from tests.verify.test_vetting import FIRST, LABELS, MAIN, SECOND, Given, repair_with
@@ -61,28 +63,33 @@ def test_a_terminal_shows_what_the_run_prints_and_ctrl_c_ends_it(project):
     assert (screen.process.returncode, (project / "main.py").read_text()) == (130, before)
 
 
-def vet_until(project, python, is_time_to_stop, *given):
-    def progress(text):
-        if text.startswith("Running") and is_time_to_stop(text):
-            raise KeyboardInterrupt
+@pytest.fixture
+def apply_until(project, quick_python, monkeypatch):
+    """Apply the given fixes, with Ctrl-C as the named run starts."""
 
-    write_tree(project, program(MAIN))
-    workspaces = discover([project])
-    options = RunOptions(f"{python} main.py", Device.SIMULATED, progress=progress)
-    with Runner(workspaces, options) as runner, pytest.raises(KeyboardInterrupt) as stop:
-        PendingFixes(runner, workspaces, repair_with(given)).vet()
-    return stop.value
+    def apply_until(run, *given):
+        def progress(text):
+            if run in text:
+                raise KeyboardInterrupt
 
+        repair = repair_with(given)
+        monkeypatch.setattr(job, "_repair", lambda _, space, accept, runner: repair(space, accept))
+        write_tree(project, program(MAIN))
+        options = RunOptions(f"{quick_python} main.py", Device.SIMULATED, progress=progress)
+        return job.apply_repair(job.Request([project], Selection(), []), options)
 
-def test_an_interruption_keeps_what_was_verified(project, quick_python):
-    given = FIRST, SECOND, Given("0.5", "0.6"), Given(LABELS.old, "labels = torch.zeros(2)")
-    stop = vet_until(project, quick_python, lambda text: "version 3" in text, *given)
-    [(_, result)] = stop.vetting.results
-    assert [each.fix.message for each in result.applied] == [FIRST.new, SECOND.new]
-    assert stop.vetting.verdict.problems == ()
+    return apply_until
 
 
-def test_an_interruption_keeps_nothing_else(project, quick_python):
-    last = "edited code on simulated CUDA"
-    stop = vet_until(project, quick_python, lambda text: last in text, FIRST, SECOND)
-    assert not isinstance(stop, Interrupted)
+def test_an_interruption_keeps_what_was_verified(apply_until, project):
+    wrong = Given("0.5", "0.6"), Given(LABELS.old, "labels = torch.zeros(2)")
+    outcome = apply_until("version 3", FIRST, SECOND, *wrong)
+    assert finish(outcome, has_result=False).exit_code == 130
+    mended = MAIN.replace(FIRST.old, FIRST.new).replace(SECOND.old, SECOND.new)
+    assert (project / "main.py").read_text() == program(mended)["main.py"]
+
+
+def test_an_interruption_keeps_nothing_else(apply_until, project):
+    with pytest.raises(KeyboardInterrupt):
+        apply_until("edited code on simulated CUDA", FIRST, SECOND)
+    assert (project / "main.py").read_text() == program(MAIN)["main.py"]

@@ -81,7 +81,7 @@ def test_one_layer_that_is_left_behind_may_be_meant_so(verdict_on):
 
 def test_the_verdict_says_how_much_was_compared(verdict_on):
     main = MODEL + "print(model(x).sum().item())\nprint(2)\nnp.save('x.npy', np.ones(2))"
-    ending = "no change in 1 tensor, 2 lines of output and 1 file."
+    ending = "no change. That covers 1 tensor, 2 lines of output and 1 file."
     assert conclusion(verdict_on(main, *MOVE)).endswith(ending)
 
 

@@ -41,7 +41,7 @@ class Replica(threading.Thread):
 
     def is_waiting(self) -> bool:
         """As for another replica, in a synchronised batch norm."""
-        frame = sys._current_frames().get(self.ident or 0)
+        frame = internals.running_frames().get(self.ident or 0)
         return frame is not None and frame.f_code is threading.Condition.wait.__code__
 
 

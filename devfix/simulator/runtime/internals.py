@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -259,6 +260,9 @@ def wrap_compiled_calls(wrapper: Wrap) -> None:
 def is_compiler_callback(script_options: dict[str, Any]) -> bool:
     """Whether `torch.jit.script` was called by the compiler itself, for a callee."""
     return "_rcb" in script_options
+
+
+running_frames = sys._current_frames
 
 
 def wrap_thread_body(wrapper: Wrap) -> None:
